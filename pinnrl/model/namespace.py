@@ -1,0 +1,116 @@
+"""The spec's one namespace: what each name is, and which axes each state depends on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from pinnrl.language.diagnostics import Errors, error, listed, suggest
+from pinnrl.language.syntax import Node
+from pinnrl.model.nodes import Divergence, Jet, jets_in, symbol
+
+RESERVED = ("if", "then", "else", "and", "or", "pi", "inf")
+_MOST_SPACE_AXES = 3
+
+
+@dataclass(frozen=True)
+class Declaration:
+    kind: str
+    name: Node
+    statement: Node
+    arguments: tuple[Node, ...] = ()
+
+
+def _declarations(statement: Node) -> Iterator[Declaration]:
+    def arguments(node: Node) -> tuple[Node, ...]:
+        clause = node.find("arguments")
+        return clause.children if clause else ()
+
+    if statement.kind in ("time", "space", "sensor", "quantity", "sample"):
+        yield Declaration(statement.kind, statement[0], statement)
+    elif statement.kind in ("covariate", "parameter", "let", "input"):
+        yield from (Declaration(statement.kind, name, statement, arguments(statement)) for name in statement[0])
+    elif statement.kind == "state":
+        yield from (Declaration("state", field[0], statement, arguments(field)) for field in statement)
+
+
+class Namespace:
+    def __init__(self, statements: Sequence[Node], errors: Errors) -> None:
+        self.declared: dict[str, Declaration] = {}
+        for statement in statements:
+            for declaration in _declarations(statement):
+                with errors.collect():
+                    self._declare(declaration)
+        self.time = next((symbol(d.name.text) for d in self.of_kind("time")), None)
+        self.space = [symbol(d.name.text) for d in self.of_kind("space")]
+        self.axes = [self.time, *self.space] if self.time else self.space
+        self.coordinates = self.axes + [symbol(d.name.text) for d in self.of_kind("covariate")]
+        self.parameters = [symbol(d.name.text) for d in self.of_kind("parameter")]
+        self.state_axes: dict[str, list[sp.Symbol]] = {}
+        for state in self.of_kind("state"):
+            self.state_axes[state.name.text] = self.axes
+            with errors.collect():
+                self.state_axes[state.name.text] = [self.axis(name) for name in state.arguments] or self.axes
+        for name, declaration in self.declared.items():
+            if jet := self.derivative(name):
+                cause = f"`{name}` already means a derivative of the state `{jet.state}`"
+                errors.add(error(declaration.name.span, cause, "choose another name"))
+
+    def _declare(self, new: Declaration) -> None:
+        name = new.name.text
+        if name in RESERVED:
+            raise error(new.name.span, f"`{name}` is a reserved word", f"choose a name other than {listed(RESERVED)}")
+        if old := self.declared.get(name):
+            cause = f"`{name}` is already declared, by `{old.kind}` on line {old.name.span.line}"
+            raise error(new.name.span, cause, "rename or remove one of the two")
+        if new.kind == "time" and self.of_kind("time"):
+            raise error(new.name.span, "there is a time axis already", "remove one of the `time` lines")
+        if new.kind == "space" and len(self.of_kind("space")) == _MOST_SPACE_AXES:
+            raise error(new.name.span, "space has three axes at most", "make this one a `covariate`")
+        self.declared[name] = new
+
+    def of_kind(self, kind: str) -> list[Declaration]:
+        return [declaration for declaration in self.declared.values() if declaration.kind == kind]
+
+    def axis(self, name: Node) -> sp.Symbol:
+        return self._one_of(self.axes, name, "an axis", "declare it with `time` or `space`")
+
+    def coordinate(self, name: Node) -> sp.Symbol:
+        return self._one_of(self.coordinates, name, "an axis or a covariate", f"declare it: `covariate {name.text}`")
+
+    @staticmethod
+    def _one_of(choices: list[sp.Symbol], name: Node, what: str, fix: str) -> sp.Symbol:
+        if name.kind != "name" or symbol(name.text) not in choices:
+            raise error(name.span, f"`{name.span.text}` is not {what}", suggest(name.text, map(str, choices), fix))
+        return symbol(name.text)
+
+    def derivative(self, name: str) -> Jet | None:
+        """The derivative that a name like `u_xx` stands for."""
+        for state in self.state_axes:
+            if name.startswith(f"{state}_") and (axes := _spell(name[len(state) + 1 :], sorted(map(str, self.axes)))):
+                return Jet.of(state, axes)
+        return None
+
+    def differentiate(self, expression: sp.Expr, axis: sp.Symbol) -> sp.Expr:
+        """The total derivative along an axis."""
+        expression = self.expand_fluxes(expression)
+        moving = [jet for jet in jets_in(expression) if axis in self.state_axes[jet.state]]
+        return sp.Add(expression.diff(axis), *(expression.diff(jet) * jet.along(axis) for jet in moving))
+
+    def expand_fluxes(self, expression: sp.Expr) -> sp.Expr:
+        return expression.xreplace({flux: self.differentiate(*flux.args) for flux in expression.atoms(Divergence)})
+
+    def coordinates_of(self, *expressions: sp.Expr) -> list[sp.Symbol]:
+        """The axes and covariates that expressions depend on, directly or as the axes of a state."""
+        used = {axis for jet in jets_in(*expressions) for axis in self.state_axes[jet.state]}
+        return [c for c in self.coordinates if c in used or any(e.has(c) for e in expressions)]
+
+
+def _spell(letters: str, axes: list[str]) -> list[str]:
+    """`letters` as a run of axis names, or nothing."""
+    for axis in axes if len(letters) <= 40 else ():
+        if letters == axis:
+            return [axis]
+        if letters.startswith(axis) and (rest := _spell(letters[len(axis) :], axes)):
+            return [axis, *rest]
+    return []

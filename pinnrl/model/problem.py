@@ -1,0 +1,167 @@
+"""The checked, frozen form of a spec."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinnrl.arrays import Floats
+from pinnrl.language.source import Source, Span
+from pinnrl.language.syntax import Node
+from pinnrl.model.nodes import Jet, Record
+from pinnrl.model.program import Rows
+
+MOST_OBSERVATIONS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    symbol: sp.Symbol
+    unit: str
+    span: Span
+
+    @property
+    def name(self) -> str:
+        return self.symbol.name
+
+
+@dataclass(frozen=True)
+class Axis(Variable):
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Parameter(Variable):
+    nominal: float
+    lower: float
+    upper: float
+    includes_lower: bool
+    includes_upper: bool
+
+
+@dataclass(frozen=True)
+class FileUse:
+    """What one statement took from a data file."""
+
+    statement: str
+    file: str
+    sha256: str
+    rows: int
+    left_out: int
+
+
+@dataclass(frozen=True, eq=False)
+class Output(Variable):
+    """An expression at `size` points, each with a value for every coordinate (axis or covariate) it needs."""
+
+    expression: sp.Expr
+    coordinates: Mapping[sp.Symbol, Floats]
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor(Output):
+    noise_sd: sp.Expr  # may use the sensor's own symbol, and those of `columns`
+    columns: Mapping[sp.Symbol, Floats]
+    data: Floats | None
+
+
+@dataclass(frozen=True)
+class Relation:
+    """`left = right`, everywhere or only where `axis` has the value `position`."""
+
+    left: sp.Expr
+    right: sp.Expr
+    span: Span
+    axis: sp.Symbol | None = None
+    position: float = 0.0
+
+    @property
+    def residual(self) -> sp.Expr:
+        return self.left - self.right
+
+
+@dataclass(frozen=True)
+class System:
+    """The equations and conditions, as stated."""
+
+    equations: tuple[Relation, ...]
+    initial: tuple[Relation, ...]
+    boundary: tuple[Relation, ...]
+    solution: tuple[Relation, ...]
+
+
+@dataclass(frozen=True)
+class End:
+    """One end of the space axis. Each field has a constraint on its value, or else the flux through that end."""
+
+    constraints: tuple[sp.Expr | None, ...]
+    fluxes: tuple[sp.Expr, ...]
+
+
+@dataclass(frozen=True)
+class Evolution:
+    """The equations as `field_t = diff(flux, x) + source`; an ODE has no fluxes and no ends."""
+
+    fields: tuple[Jet, ...]
+    sources: tuple[sp.Expr, ...]
+    initial: tuple[sp.Expr, ...]
+    time: Axis
+    space: Axis | None = None
+    fluxes: tuple[sp.Expr, ...] = ()
+    ends: tuple[End, ...] = ()
+
+    @property
+    def slopes(self) -> tuple[Jet, ...]:
+        return tuple(jet.along(self.space.symbol) for jet in self.fields) if self.space else ()
+
+    @property
+    def dynamics(self) -> list[sp.Expr]:
+        at_ends = [e for end in self.ends for e in (*end.constraints, *end.fluxes) if e is not None]
+        return [*self.sources, *self.fluxes, *at_ends]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    source: Source
+    statements: tuple[Node, ...]
+    title: str
+    notes: tuple[str, ...]
+    time: Axis | None
+    space: tuple[Axis, ...]
+    covariates: tuple[Variable, ...]
+    parameters: tuple[Parameter, ...]
+    system: System
+    evolution: Evolution | None  # None where nothing needs solving: a closed form is already inside the outputs
+    sensors: tuple[Sensor, ...]
+    quantities: tuple[Output, ...]
+    records: Mapping[Record, Rows] = field(default_factory=dict)
+    files: tuple[FileUse, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @property
+    def nominal(self) -> Floats:
+        return np.array([parameter.nominal for parameter in self.parameters])
+
+    @property
+    def coordinates(self) -> dict[sp.Symbol, Variable]:
+        return {v.symbol: v for v in (self.time, *self.space, *self.covariates) if v}
+
+    @property
+    def has_data(self) -> bool:
+        return self.sensors[0].data is not None
+
+    @property
+    def sensor_rows(self) -> dict[Sensor, slice]:
+        ends = np.cumsum([sensor.size for sensor in self.sensors]).tolist()
+        return {sensor: slice(end - sensor.size, end) for sensor, end in zip(self.sensors, ends, strict=True)}
+
+    def values_at(self, points: Floats) -> dict[sp.Symbol, Any]:
+        """The records, and the parameters of each point with a last axis to broadcast over observations."""
+        return {**self.records, **{p.symbol: points[..., i, None] for i, p in enumerate(self.parameters)}}

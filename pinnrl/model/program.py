@@ -1,0 +1,128 @@
+"""Evaluates SymPy expressions on NumPy or JAX arrays by walking their graph: no source code is generated."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial, reduce
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from pinnrl.model import nodes
+
+Operations = Mapping[type, Callable[..., Any]]
+
+
+class Rows(NamedTuple):
+    """A record as straight pieces: piece i lies between knots i - 1 and i, and the outer two are level."""
+
+    knots: Any
+    anchors: Any
+    heights: Any
+    slopes: Any
+
+
+def elementary(xp: ModuleType, piece_at: Callable[[Any, Any], Any]) -> dict[type, Callable[..., Any]]:
+    """The operations that NumPy and JAX spell alike. `piece_at` counts the knots at or below a value."""
+
+    def tabulated(rows: Rows, argument: Any, side: Any) -> Any:
+        piece = piece_at(rows.knots, side)
+        return rows.heights[piece] + rows.slopes[piece] * (argument - rows.anchors[piece])
+
+    def folded(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        return lambda *operands: reduce(operation, operands)
+
+    same_name = ["exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "sign"]
+    return {
+        **{getattr(sp, name): getattr(xp, name) for name in same_name},
+        sp.Add: folded(operator.add),
+        sp.Mul: folded(operator.mul),
+        sp.Pow: xp.pow,
+        sp.Abs: xp.abs,
+        sp.cot: lambda x: 1 / xp.tan(x),
+        sp.coth: lambda x: 1 / xp.tanh(x),
+        sp.sech: lambda x: 2 * xp.exp(-xp.abs(x)) / (1 + xp.exp(-2 * xp.abs(x))),
+        nodes.Less: operator.lt,
+        nodes.AtMost: operator.le,
+        nodes.Equal: operator.eq,
+        nodes.Unequal: operator.ne,
+        nodes.All: folded(operator.and_),
+        nodes.Any: folded(operator.or_),
+        nodes.Switch: xp.where,
+        nodes.Larger: lambda first, second: xp.where(first < second, second, first),
+        nodes.Tabulated: tabulated,
+        nodes.TabulatedSlope: lambda rows, side: rows.slopes[piece_at(rows.knots, side)],
+    }
+
+
+def _special(name: str, *arguments: Any) -> Any:
+    from scipy import special  # slow to import, and most specs do without
+
+    return getattr(special, name)(*arguments)
+
+
+@cache
+def numpy_operations() -> Operations:
+    special = {
+        **{sp.erf: "erf", sp.erfc: "erfc", nodes.Expint1: "exp1", sp.binomial: "binom", sp.polygamma: "polygamma"},
+        **{sp.besseli: "iv", sp.besselj: "jv", sp.besselk: "kv", sp.gamma: "gamma"},
+    }
+    return {
+        **elementary(np, partial(np.searchsorted, side="right")),
+        **{node: partial(_special, name) for node, name in special.items()},
+        sp.DiracDelta: lambda x, *_: np.zeros_like(x),
+    }
+
+
+class Program:
+    """Several expressions, evaluated together so that what they share is computed once."""
+
+    def __init__(self, expressions: Iterable[sp.Expr]) -> None:
+        wanted = list(expressions)
+        self._nodes = list(nodes.subexpressions(wanted))
+        position = {node: index for index, node in enumerate(self._nodes)}
+        self._outputs = [position[expression] for expression in wanted]
+        self._symbols = [(position[node], node) for node in self._nodes if node.is_Symbol]
+        self._numbers = [None if node.args or node.is_Symbol else _number(node) for node in self._nodes]
+        self._steps = [(position[node], node, [position[a] for a in node.args]) for node in self._nodes if node.args]
+
+    def __call__(self, values: Mapping[sp.Symbol, Any], operations: Operations | None = None) -> list[Any]:
+        results = self._run(values, operations or numpy_operations(), lambda index, value: value)
+        return [results[index] for index in self._outputs]
+
+    def roughly(self, values: Mapping[sp.Symbol, Any]) -> list[Any]:
+        """The values with each operation rounded a little wrongly; the change shows what rounding costs."""
+        exact = self._run(values, numpy_operations(), lambda index, value: value)
+        random = np.random.default_rng(0)
+
+        def spoil(index: int, value: Any) -> Any:
+            if isinstance(self._nodes[index], nodes.Condition):
+                return exact[index]
+            return value * (1 + 2.0**-51 * random.choice([-1.0, 1.0], np.shape(value)))
+
+        results = self._run(values, numpy_operations(), spoil)
+        return [results[index] for index in self._outputs]
+
+    def _run(
+        self, values: Mapping[sp.Symbol, Any], operations: Operations, finish: Callable[[int, Any], Any]
+    ) -> list[Any]:
+        results: list[Any] = list(self._numbers)
+        for index, symbol in self._symbols:
+            results[index] = values[symbol]
+        with np.errstate(all="ignore"):
+            for index, node, arguments in self._steps:
+                if node.is_Pow and node.exp.is_Integer:
+                    result = results[arguments[0]] ** int(node.exp)
+                else:
+                    result = operations[type(node)](*[results[argument] for argument in arguments])
+                results[index] = finish(index, result)
+        return results
+
+
+def _number(atom: sp.Expr) -> np.float64:
+    return np.float64(float(atom) if atom.is_extended_real else np.nan)
+
+
+def evaluate(expression: sp.Expr, values: Mapping[sp.Symbol, Any]) -> Any:
+    return Program([expression])(values)[0]

@@ -1,0 +1,103 @@
+"""Refuses equations whose numerical solution, or its sensitivity, would be wrong."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinnrl.language.diagnostics import error, unsupported
+from pinnrl.language.source import Span
+from pinnrl.model.inputs import has_steps
+from pinnrl.model.nodes import Comparison, Expint1, Jet, Switch, Tabulated, jets_in, subexpressions, symbols_in
+from pinnrl.model.problem import Evolution, Problem, Relation
+from pinnrl.model.program import Program, evaluate
+
+_HOST_ONLY = (sp.besseli, sp.besselj, sp.besselk, sp.binomial, Expint1)
+
+
+def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
+    """Whether it varies along one axis at most, at places that no parameter or state moves."""
+    used = symbols_in(expression)
+    axes = used & {axis.symbol for axis in (problem.time, *problem.space) if axis}
+    is_moved = bool(axes) and any(parameter.symbol in used for parameter in problem.parameters)
+    return len(axes) <= 1 and not is_moved and not jets_in(expression)
+
+
+def check_solvable(problem: Problem, evolution: Evolution) -> None:
+    system = problem.system
+    for relation in (*system.equations, *system.boundary, *system.initial):
+        _check_switches(relation, problem)
+    for relation in (*system.equations, *system.boundary):
+        for node in subexpressions([relation.residual]):
+            if isinstance(node, _HOST_ONLY) and symbols_in(node):
+                feature = "Bessel functions, `expint1` or `choose` in an equation or boundary condition that is solved"
+                raise unsupported(relation.span, feature, "tabulate the function as an `input`")
+    _check_start(problem, evolution, _start(problem, evolution))
+
+
+def _check_switches(relation: Relation, problem: Problem) -> None:
+    """Differentiating through a jump that moves would leave its movement out of the sensitivities."""
+    for node in subexpressions([relation.residual]):
+        if isinstance(node, Switch):
+            for comparison in node.args[0].atoms(Comparison):
+                if not is_fixed(comparison, problem) and _jumps(node, comparison, problem):
+                    feature = "an `if` whose value jumps at a place that moves with a parameter, a state or a second axis"
+                    raise unsupported(relation.span, feature, "smooth it with `tanh`, or fix the place with `let`")
+        elif isinstance(node, Tabulated) and not node.args[1].is_Symbol and has_steps(problem.records[node.args[0]]):
+            raise unsupported(relation.span, f"shifting or scaling `{node.args[0]}`, which has steps", "edit its file")
+
+
+def _jumps(switch: Switch, comparison: Comparison, problem: Problem) -> bool:
+    gap = comparison.args[0] - comparison.args[1]
+    for variable in sorted(symbols_in(gap), key=str):
+        slope = gap.diff(variable)
+        if slope != 0 and not slope.has(variable) and variable not in problem.records:
+            random = np.random.default_rng(0)
+            values = {name: np.exp(random.normal(0, 1, 64)) for name in sorted(symbols_in(switch), key=str)}
+            values |= problem.records
+            values[variable] = evaluate(-gap.xreplace({variable: sp.S.Zero}) / slope, values)
+            first, second = Program(switch.args[1:])(values)
+            elsewhere = Program(switch.args[1:])({**values, variable: values[variable] * 1.5 + 0.5})
+            with np.errstate(invalid="ignore"):
+                return bool(np.any(np.abs(first - second) > 1e-9 * sum(map(np.abs, [first, *elsewhere]))))
+    return True
+
+
+def _start(problem: Problem, evolution: Evolution) -> dict[sp.Symbol, Any]:
+    """Everything that the equations use, at the nominal values and the start of the first experiment."""
+    values = {**problem.values_at(problem.nominal), evolution.time.symbol: np.float64(evolution.time.lower)}
+    for covariate in problem.covariates:
+        known = [s.coordinates[covariate.symbol] for s in problem.sensors if covariate.symbol in s.coordinates]
+        values[covariate.symbol] = known[0][0] if known else np.float64(1)
+    profiles = list(evolution.initial)
+    if space := evolution.space:
+        values[space.symbol] = np.linspace(space.lower, space.upper, 101)
+        profiles += [profile.diff(space.symbol) for profile in evolution.initial]
+    return values | dict(zip((*evolution.fields, *evolution.slopes), Program(profiles)(values), strict=True))
+
+
+def _check_start(problem: Problem, evolution: Evolution, values: Mapping[sp.Symbol, Any]) -> None:
+    def where(faulty: Any) -> str:
+        space = evolution.space
+        return f" at {space.name} = {values[space.symbol][np.argmax(faulty)]:g}" if space else ""
+
+    def equation_of(field: Jet) -> Span:
+        rate = field.along(evolution.time.symbol)
+        return next((e for e in problem.system.equations if e.residual.has(rate)), problem.system.equations[0]).span
+
+    for relation in problem.system.initial:
+        if (faulty := ~np.isfinite(values[relation.left])).any():
+            cause = f"the initial value of `{relation.left.label}` is undefined{where(faulty)}"
+            raise error(relation.span, cause, "check its roots, logarithms and divisions")
+    if not evolution.space:
+        return
+    entries = Program(flux.diff(slope) for flux in evolution.fluxes for slope in evolution.slopes)(values)
+    count = len(evolution.fields)
+    diffusion = np.stack([np.broadcast_to(entry, 101) for entry in entries], axis=-1).reshape(101, count, count)
+    rates, modes = np.linalg.eig(np.nan_to_num(diffusion, posinf=0, neginf=0))
+    if (backward := rates.real < -1e-9 * np.abs(rates).max()).any():
+        place, mode = np.argwhere(backward)[0]
+        field = evolution.fields[int(np.abs(modes[place, :, mode]).argmax())]
+        cause = f"the problem is ill-posed: the diffusion of `{field}` is negative{where(backward.any(1))}"
+        raise error(equation_of(field), cause, "check the sign of the second derivative; diffusion cannot run backward")
