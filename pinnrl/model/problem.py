@@ -20,7 +20,7 @@ MOST_OBSERVATIONS = 10_000_000
 class Variable:
     symbol: sp.Symbol
     unit: str
-    span: Span
+    span: Span = field(compare=False)
 
     @property
     def name(self) -> str:

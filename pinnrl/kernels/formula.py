@@ -1,0 +1,34 @@
+"""An expression with its symbolic derivatives, evaluated in NumPy, where nothing needs compiling."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinnrl.model.nodes import symbols_in
+from pinnrl.model.program import Program
+
+
+class Formula:
+    def __init__(self, expression: sp.Expr, variables: Iterable[sp.Symbol]) -> None:
+        used = symbols_in(expression)
+        self.variables = [variable for variable in variables if variable in used]
+        self._value = Program([expression])
+        self._all = Program([expression, *(expression.diff(variable) for variable in self.variables)])
+
+    def __call__(self, values: Mapping[sp.Symbol, Any], roughly: bool = False) -> tuple[Any, dict[sp.Symbol, Any]]:
+        """The value, and the derivative by each variable that it uses."""
+        value, *slopes = self._all.roughly(values) if roughly else self._all(values)
+        partials = dict(zip(self.variables, slopes, strict=True))
+        for variable, slope in partials.items():
+            if np.isnan(slope).any() and (is_limit := np.isnan(slope) & np.isfinite(value)).any():
+                partials[variable] = np.where(is_limit, self._difference(values, variable, value), slope)
+        return value, partials
+
+    def _difference(self, values: Mapping[sp.Symbol, Any], variable: sp.Symbol, value: Any) -> Any:
+        """For where the derivative's formula is 0 times infinity, as for dose^n by n at dose 0."""
+        step = 1e-5 * np.where(values[variable] == 0, 1e-3, np.abs(values[variable]))
+        below, above = (self._value({**values, variable: values[variable] + shift})[0] for shift in (-step, step))
+        with np.errstate(all="ignore"):
+            return np.where(np.isnan(below), (above - value) / step, (above - below) / (2 * step))

@@ -1,0 +1,64 @@
+"""The solution interface: outputs and their Jacobian for a batch of parameters, from a formula or a solve."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnrl.arrays import Floats
+from pinnrl.kernels.formula import Formula
+from pinnrl.kernels.probes import Fields, place_probes
+from pinnrl.kernels.resolution import Resolution
+from pinnrl.model.nodes import jets_in
+from pinnrl.model.problem import Output, Problem
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Rows follow the outputs in order, and are NaN where one is undefined or the solve did not arrive."""
+
+    values: Floats  # (member, row)
+    jacobian: Floats  # (member, row, parameter)
+    solve: Fields | None
+
+
+class Predictor:
+    def __init__(self, problem: Problem, outputs: Sequence[Output]) -> None:
+        self.problem, self.outputs = problem, outputs
+        self._columns = {parameter.symbol: column for column, parameter in enumerate(problem.parameters)}
+        self._formulas = [Formula(o.expression, [*self._columns, *jets_in(o.expression)]) for o in outputs]
+        ends = np.cumsum([output.size for output in outputs]).tolist()
+        self.rows = [slice(end - output.size, end) for output, end in zip(outputs, ends, strict=True)]
+        self._solver = None
+        self._lookup: list[dict] = [{} for _ in outputs]
+        if problem.evolution and jets_in(*(output.expression for output in outputs)):
+            from pinnrl.kernels.solver import Solver  # JAX takes a second to import, and formulas do without
+
+            probes = place_probes(problem, problem.evolution, outputs)
+            self._solver, self._lookup = Solver(problem, problem.evolution, probes), probes.lookup
+
+    def coarsest(self) -> Resolution:
+        return self._solver.coarsest() if self._solver else Resolution()
+
+    def around(self, resolution: Resolution, point: Floats) -> Resolution:
+        return self._solver.around(resolution, point) if self._solver else resolution
+
+    def __call__(self, points: Floats, resolution: Resolution, roughly: bool = False) -> Prediction:
+        """With `roughly`, formulas are rounded a little wrongly, to show what rounding costs."""
+        solve = self._solver.solve(points, resolution) if self._solver else None
+        values = np.empty((len(points), self.rows[-1].stop))
+        jacobian = np.zeros((*values.shape, points.shape[1]))
+        known = self.problem.values_at(points)
+        for output, formula, rows, lookup in zip(self.outputs, self._formulas, self.rows, self._lookup, strict=True):
+            fields = {jet: solve.values[..., field][:, probes] for jet, (probes, field) in lookup.items() if solve}
+            states = {jet: columns[..., 0] for jet, columns in fields.items()}
+            values[:, rows], partials = formula({**known, **output.coordinates, **states}, roughly)
+            with np.errstate(all="ignore"):
+                for variable, slope in partials.items():
+                    if variable in fields:
+                        sensitivities = fields[variable][..., 1:]
+                        # A state that no parameter moves adds nothing, even under a root at zero.
+                        jacobian[:, rows] += np.where(sensitivities == 0, 0.0, np.asarray(slope)[..., None] * sensitivities)
+                    else:
+                        jacobian[:, rows, self._columns[variable]] += slope
+        return Prediction(values, jacobian, solve)

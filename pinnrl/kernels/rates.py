@@ -1,0 +1,126 @@
+"""An Evolution as JAX functions of one element: continuous Galerkin with Gauss-Lobatto quadrature.
+
+The form is conservative, and stable for advection and diffusion on any mesh, which a far start of a fit relies on.
+An ODE is one element with one node.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import sympy as sp
+from jax import Array, lax
+
+from pinnrl.kernels.elements import NODE_COUNT, NODES, SLOPES, TO_MODES, WEIGHTS
+from pinnrl.kernels.features import side_of
+from pinnrl.model.nodes import Larger, jets_in, symbols_in
+from pinnrl.model.problem import Evolution
+from pinnrl.model.program import Operations, Program, elementary
+
+
+def mix(matrix: Any, stack: Array) -> Array:
+    """`matrix @ stack` along the stack's first axis, in operations that XLA fuses into the surrounding loop."""
+    return (matrix.reshape(matrix.shape + (1,) * (stack.ndim - 1)) * stack).sum(1)
+
+
+def _power(base: Array, exponent: Any) -> Array:
+    """A state that undershoots zero by its numerical error must not end the solve at a root or a Hill term."""
+    is_gone = (base <= 0) & (exponent > 0) & ((base == 0) | (exponent != jnp.round(exponent)))
+    return jnp.where(is_gone, jnp.where(exponent == 1, base, 0.0), jnp.where(is_gone, 1.0, base) ** exponent)
+
+
+@cache
+def _operations() -> Operations:
+    def piece_at(knots: Array, value: Array) -> Array:
+        return jnp.searchsorted(knots, value, side="right")
+
+    return {**elementary(jnp, piece_at), sp.Pow: _power, sp.erf: lax.erf, sp.erfc: lax.erfc}
+
+
+class Element(NamedTuple):
+    """What the rates need besides time, state and parameters."""
+
+    left: Array
+    right: Array
+    is_first: Array
+    is_last: Array
+    middle_time: Array  # switches and tables are read in the middle of a step, which never straddles one
+    known: Mapping[sp.Symbol, Any]
+
+
+class Rates:
+    """`mass * dy/dt = rates(t, y)` on an element, whose `y` lists every field at one node, then at the next."""
+
+    def __init__(self, evolution: Evolution, parameters: Sequence[sp.Symbol]) -> None:
+        self._evolution, self._parameters = evolution, parameters
+        self.fields = len(evolution.fields)
+        self.nodes = NODE_COUNT if evolution.space else 1
+        diffusivities = [flux.diff(slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)]
+        self._diffusivities = Program(diffusivities)
+        # Where an undershoot makes D(u) negative, |D| keeps the discretisation stable; the stepper bounds its use.
+        fluxes = [
+            flux + 2 * Larger(-diffusivity, sp.S.Zero) * slope if jets_in(diffusivity) else flux
+            for flux, diffusivity, slope in zip(evolution.fluxes, diffusivities, evolution.slopes, strict=True)
+        ]
+        self._inside = Program([*evolution.sources, *fluxes])
+        self._ends = [
+            Program(flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True))
+            for end in evolution.ends
+        ]
+        self._is_held = [np.array([value is not None for value in end.constraints]) for end in evolution.ends]
+        self.can_run_backward = bool(symbols_in(*diffusivities))
+
+    def mass(self, element: Element) -> Array:
+        """Zero where a boundary condition holds the value."""
+        if not self._evolution.space:
+            return jnp.ones(self.fields)
+        first, last = self._at_ends(element)
+        is_held = (first & self._is_held[0]) | (last & self._is_held[1])
+        return jnp.where(is_held, 0.0, WEIGHTS[:, None] * (element.right - element.left) / 2).ravel()
+
+    def __call__(self, element: Element, t: Array, y: Array, theta: Array) -> Array:
+        values = self._values(element, t, y, theta)
+        terms = self._inside(values, _operations())
+        if not (space := self._evolution.space):
+            return jnp.stack(terms)
+        half = (element.right - element.left) / 2
+        sources, fluxes = self._at_nodes(terms[: self.fields]), self._at_nodes(terms[self.fields :])
+        rates = half * WEIGHTS[:, None] * sources - mix(SLOPES.T * WEIGHTS, fluxes)
+        varying = (space.symbol, *self._evolution.fields, *self._evolution.slopes)
+        for end, (node, outward, here) in enumerate(zip((0, -1), (-1, 1), self._at_ends(element), strict=True)):
+            at_end = {name: values[name][node] for name in varying}
+            at_end[side_of(space.symbol)] = at_end[space.symbol]
+            given = jnp.stack(self._ends[end](values | at_end, _operations()))
+            rates = jnp.where(here, jnp.where(self._is_held[end], given, rates + outward * given), rates)
+        return rates.ravel()
+
+    def diffusivities(self, element: Element, t: Array, y: Array, theta: Array) -> Array:
+        """Each field's, at each node."""
+        return self._at_nodes(self._diffusivities(self._values(element, t, y, theta), _operations()))
+
+    def unresolved(self, y: Array) -> Array:
+        """The square of each field's two highest Legendre modes, for each row of `y`."""
+        by_node = jnp.moveaxis(y.reshape(-1, self.nodes, self.fields), 1, 0)
+        return (mix(TO_MODES[-2:], by_node) ** 2).sum(0)
+
+    def _at_ends(self, element: Element) -> tuple[Array, Array]:
+        node = np.arange(self.nodes)[:, None]
+        return element.is_first & (node == 0), element.is_last & (node == self.nodes - 1)
+
+    def _at_nodes(self, terms: Sequence[Any]) -> Array:
+        return jnp.stack([jnp.broadcast_to(term, self.nodes) for term in terms], axis=1)
+
+    def _values(self, element: Element, t: Array, y: Array, theta: Array) -> dict[sp.Symbol, Any]:
+        evolution, time = self._evolution, self._evolution.time.symbol
+        values = {**element.known, time: t, side_of(time): element.middle_time}
+        values |= zip(self._parameters, theta, strict=True)
+        if not evolution.space:
+            return values | dict(zip(evolution.fields, y, strict=True))
+        x, half = evolution.space.symbol, (element.right - element.left) / 2
+        fields = y.reshape(self.nodes, self.fields)
+        # Differences from the first node keep the slope of a level field exactly zero.
+        slopes = mix(SLOPES, fields - fields[0]) / half
+        values |= {x: element.left + half * (1 + NODES), side_of(x): element.left + half}
+        return values | dict(zip((*evolution.fields, *evolution.slopes), (*fields.T, *slopes.T), strict=True))

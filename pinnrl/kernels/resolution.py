@@ -1,0 +1,46 @@
+"""How finely a model is solved. It stays fixed during an optimisation, and is refined between them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pinnrl.arrays import Floats
+
+MOST_ELEMENTS = 4096
+_TIGHTEST = 1e-12
+_TIGHTENING = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Resolution:
+    """The default is that of a formula, whose only error is rounding."""
+
+    edges: Floats = field(default_factory=lambda: np.zeros(0))
+    stops: Floats = field(default_factory=lambda: np.zeros(0))
+    tolerance: float = 0.0  # of one time step
+    most_steps: int | None = None
+
+    @property
+    def elements(self) -> int:
+        return max(len(self.edges) - 1, 0)
+
+    @property
+    def can_tighten(self) -> bool:
+        """Whether a tighter resolution would still have a finer one to be checked against."""
+        return self.tolerance >= _TIGHTEST * _TIGHTENING * 3
+
+    def tighter(self, factor: float = _TIGHTENING) -> "Resolution":
+        return replace(self, tolerance=max(self.tolerance / factor, min(_TIGHTEST, self.tolerance)))
+
+    def finer(self) -> "Resolution":
+        """What this one is checked against: every element halved, and much smaller steps."""
+        return self.tighter()._halved(np.arange(self.elements))
+
+    def refined(self, roughness: Floats) -> "Resolution":
+        """Halves the elements that hold nearly all of the error."""
+        worst = np.argsort(-roughness, kind="stable")
+        left_over = np.cumsum(roughness[worst[::-1]])[::-1]
+        return self._halved(worst[left_over >= 0.01 * left_over[0]])
+
+    def _halved(self, elements: np.ndarray) -> "Resolution":
+        return replace(self, edges=np.union1d(self.edges, (self.edges[elements] + self.edges[elements + 1]) / 2))
