@@ -29,12 +29,16 @@ class Resolution:
         """Whether a tighter resolution would still have a finer one to be checked against."""
         return self.tolerance >= _TIGHTEST * _TIGHTENING * 3
 
+    def differs_from(self, other: "Resolution") -> bool:
+        return (self.elements, len(self.stops), self.tolerance) != (other.elements, len(other.stops), other.tolerance)
+
     def tighter(self, factor: float = _TIGHTENING) -> "Resolution":
         return replace(self, tolerance=max(self.tolerance / factor, min(_TIGHTEST, self.tolerance)))
 
     def finer(self) -> "Resolution":
         """What this one is checked against: every element halved, and much smaller steps."""
-        return self.tighter()._halved(np.arange(self.elements))
+        more_steps = self.most_steps and 4 * self.most_steps
+        return replace(self.tighter(), most_steps=more_steps)._halved(np.arange(self.elements))
 
     def refined(self, roughness: Floats) -> "Resolution":
         """Halves the elements that hold nearly all of the error."""

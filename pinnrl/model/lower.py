@@ -40,11 +40,16 @@ _NOT_LOWERED = {
 _STACK_FRAMES = 20_000  # SymPy recurses through a dozen frames for each level of nesting that a spec may have
 
 
-def lower(source: Source, statements: Sequence[Node], folder: DataFolder, errors: Errors) -> Problem:
+def lower(
+    source: Source, statements: Sequence[Node], folder: DataFolder, plan: Callable[[Lowerer, Errors], T]
+) -> tuple[Problem, T]:
+    """`plan` lowers what is to be done with the problem, so that its errors are reported with the others."""
+    errors = Errors()
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
     _refuse_later_features(statements, errors)
     names = Namespace(statements, errors)
     problem, lowerer, scales = _lower_statements(source, statements, names, DataFiles(folder, names), errors)
+    planned = plan(lowerer, errors)
     errors.raise_any()
     with errors.collect():
         check_counts(lowerer, problem.system)
@@ -54,7 +59,7 @@ def lower(source: Source, statements: Sequence[Node], folder: DataFolder, errors
         with errors.collect():
             check_noise(problem, sensor, scales[sensor.name])
     errors.raise_any()
-    return problem
+    return problem, planned
 
 
 def _refuse_later_features(statements: Sequence[Node], errors: Errors) -> None:

@@ -1,0 +1,55 @@
+"""The spectrum of the Fisher matrix, from its stiffest direction to its sloppiest."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from pinnrl.analysis.combinations import product
+from pinnrl.analysis.study import Finding, Severity, Study
+from pinnrl.analysis.wording import number
+from pinnrl.inference.information import Spectrum
+
+_SLOPPY = 1e6
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    absolute: Spectrum
+    relative: Spectrum  # for relative changes, which a parameter at zero does not have
+    directions: list[str]  # the relative eigenvectors as products of powers
+    at_zero: list[str]
+
+    @property
+    def errors(self) -> list[float]:
+        """The relative standard error along each direction."""
+        return [1 / math.sqrt(value) if value else math.inf for value in self.relative.eigenvalues]
+
+    def to_json(self) -> dict[str, Any]:
+        keys, spectra = ("eigenvalues", "eigenvectors", "condition"), {"": self.absolute, "relative_": self.relative}
+        fields = {prefix + key: getattr(spectrum, key) for prefix, spectrum in spectra.items() for key in keys}
+        return {**fields, "relative_directions": self.directions}
+
+    def findings(self) -> list[Finding]:
+        condition = self.relative.condition
+        if not _SLOPPY < condition < math.inf:
+            return []
+        detail = (
+            f"The relative condition number is {number(condition, 2)}, above {number(_SLOPPY)}: `{self.directions[0]}` "
+            f"is known {number(math.sqrt(condition), 2)} times better than `{self.directions[-1]}`."
+        )
+        advice = "Sloppiness alone does not make a parameter unidentifiable; judge each by its own interval."
+        return [Finding(Severity.NOTE, "The model is sloppy", detail, advice)]
+
+    def methods(self) -> str:
+        return (
+            "Stiff and sloppy directions are the eigenvectors of the Fisher matrix for relative changes of the "
+            "parameters (Gutenkunst et al. 2007)."
+        )
+
+
+def run(study: Study) -> Conditioning:
+    point, names = study.resolved.point, study.problem.names
+    relative = study.information.spectrum(point)
+    directions = [product(names, vector) for vector in relative.eigenvectors]
+    at_zero = [name for name, value in zip(names, point, strict=True) if value == 0]
+    return Conditioning(study.information.spectrum(), relative, directions, at_zero)

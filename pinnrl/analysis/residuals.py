@@ -1,0 +1,145 @@
+"""Tests of the residuals against the noise model: their size, their serial correlation and their group means."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from pinnrl.analysis.study import Study
+from pinnrl.analysis.wording import number
+from pinnrl.arrays import Floats, Indices
+from pinnrl.model.problem import Problem, Sensor
+
+LEVEL = 1e-3
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: str  # "size", "serial" or "means"
+    subject: str
+    statistic: float
+    p_value: float  # already multiplied by the number of checks of its kind
+    observed: str
+
+    @property
+    def passes(self) -> bool:
+        return self.p_value >= LEVEL
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    values: Floats  # over the noise
+    basis: Floats  # orthonormal columns: the directions that the fit has removed from them
+    is_scaled: bool  # the noise scale was estimated from them
+
+    @property
+    def freedom(self) -> int:
+        return len(self.values) - self.basis.shape[1]
+
+
+def check_residuals(study: Study, is_fitted: bool) -> list[Check]:
+    model, at = study.resolved.model, study.resolved.at
+    values, signal = -at.residual[0, : model.size], at.prediction.values[0, : model.size] / at.sd[0]
+    root = at.root[0, : model.size] / study.information.lengths * ~study.resolved.comparison.is_faint
+    left, singular, _ = np.linalg.svd(root, full_matrices=False)
+    rank = min(int((singular > 1e-12).sum()), study.information.rank - int(model.is_noise_scale.sum()))
+    residuals = _Residuals(values, left[:, : max(rank, 0) * is_fitted], is_fitted and bool(model.is_noise_scale.any()))
+    if residuals.freedom < 1 or (residuals.is_scaled and np.linalg.norm(values) < 1e-14 * np.linalg.norm(signal)):
+        return []
+    checks = []
+    for kind, test in (("size", _sizes), ("serial", _serial), ("means", _means)):
+        found = list(test(study.problem, residuals))
+        checks += [Check(kind, subject, value, min(1.0, p * len(found)), text) for subject, value, p, text in found]
+    return checks
+
+
+Tested = Iterator[tuple[str, float, float, str]]
+
+
+def _sizes(problem: Problem, residuals: _Residuals) -> Tested:
+    """Too small is a contradiction too: the stated noise is then not that of these data."""
+    groups = {sensor.name: rows for sensor, rows in problem.sensor_rows.items()} if len(problem.sensors) > 1 else {}
+    total = float(residuals.values @ residuals.values)
+    for subject, rows in {"": slice(None), **groups}.items():
+        squares = float(np.sum(residuals.values[rows] ** 2))
+        freedom = len(residuals.values[rows]) - float(np.sum(residuals.basis[rows] ** 2))
+        rest = residuals.freedom - freedom
+        if freedom < 0.5 or (residuals.is_scaled and rest < 0.5):
+            continue
+        if residuals.is_scaled:
+            above = special.betaincc(freedom / 2, rest / 2, min(squares / total, 1.0))
+            ratio = math.sqrt(squares / freedom / (total / residuals.freedom))
+        else:
+            above, ratio = special.chdtrc(freedom, squares), math.sqrt(squares / freedom)
+        yield subject, ratio, 2 * min(above, 1 - above), f"residuals are {number(ratio)} times the noise"
+
+
+def _cells(keys: Floats, rows: slice, count: int) -> tuple[Floats, sparse.csr_array]:
+    """The distinct rows of `keys` in order, and orthonormal rows that average the observations in each."""
+    distinct, cell, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    members: Indices = np.arange(count)[rows]
+    cell = cell.ravel()
+    return distinct, sparse.csr_array((1 / np.sqrt(sizes[cell]), (cell, members)), shape=(len(distinct), count))
+
+
+def _serial(problem: Problem, residuals: _Residuals) -> Tested:
+    """The lag-one statistic, with its exact mean and variance after the fit (Durbin and Watson 1950)."""
+    count, basis, freedom = len(residuals.values), residuals.basis, residuals.freedom
+    for sensor, rows in problem.sensor_rows.items():
+        for name, keys in _orderings(problem, sensor):
+            cells, averages = _cells(keys, rows, count)
+            earlier = np.flatnonzero((cells[1:, :-1] == cells[:-1, :-1]).all(1))
+            if len(earlier) < 4:
+                continue
+            before, after = averages[earlier], averages[earlier + 1]
+            applied = (before.T @ (after @ basis) + after.T @ (before @ basis)) / 2
+            trace = -float(np.sum(basis * applied))
+            trace_of_square = len(earlier) / 2 - 2 * np.sum(applied**2) + np.sum((basis.T @ applied) ** 2)
+            variance = 2 * (trace_of_square - trace**2 / freedom) / (freedom * (freedom + 2))
+            first, second = before @ residuals.values, after @ residuals.values
+            if variance > 1e-18 and first.any() and second.any():
+                z = (first @ second / (residuals.values @ residuals.values) - trace / freedom) / math.sqrt(variance)
+                lag_one = float(first @ second / np.linalg.norm(first) / np.linalg.norm(second))
+                text = f"neighbours in `{name}` have a correlation of {number(lag_one, 2)}"
+                yield sensor.name, lag_one, 2 * float(special.ndtr(-abs(z))), text
+            break
+
+
+def _orderings(problem: Problem, sensor: Sensor) -> Iterator[tuple[str, Floats]]:
+    """Ways to line the observations up, the last column being the one to run along: time first, then the densest."""
+    time = problem.time.symbol if problem.time else None
+    columns = sensor.coordinates
+    for along in sorted(columns, key=lambda c: (c != time, -len(np.unique(columns[c])))):
+        yield along.name, np.column_stack([*(v for c, v in columns.items() if c != along), columns[along]])
+
+
+def _means(problem: Problem, residuals: _Residuals) -> Tested:
+    """Whether an offset for each sensor, and for each value of a covariate, would fit better than chance allows."""
+    count, total = len(residuals.values), float(residuals.values @ residuals.values)
+    for covariate in (None, *problem.covariates):
+        keys = np.concatenate(
+            [
+                np.column_stack([np.full(s.size, i), s.coordinates.get(covariate and covariate.symbol, np.zeros(s.size))])
+                for i, s in enumerate(problem.sensors)
+            ]
+        )
+        cells, averages = _cells(keys, slice(None), count)
+        if covariate and not len(problem.sensors) < len(cells) <= count / 1.5:
+            continue
+        means = averages @ residuals.values
+        directions, overlaps, _ = np.linalg.svd(averages @ residuals.basis, full_matrices=False)
+        along, is_free = directions.T @ means, overlaps < 1 - 1e-6
+        explained = means @ means - along @ along + np.sum(along[is_free] ** 2 / (1 - overlaps[is_free] ** 2))
+        freedom = len(cells) - int((~is_free).sum())
+        rest = residuals.freedom - freedom
+        if freedom < 1 or (residuals.is_scaled and rest < 1):
+            continue
+        if residuals.is_scaled:
+            p = special.betaincc(freedom / 2, rest / 2, np.clip(explained / total, 0, 1))
+        else:
+            p = special.chdtrc(freedom, max(explained, 0))
+        ratio = math.sqrt(max(explained, 0) / freedom / (total / residuals.freedom if residuals.is_scaled else 1))
+        by = f"`{covariate.name}`" if covariate else "sensor"
+        yield covariate.name if covariate else "", ratio, float(p), f"means by {by} are {number(ratio)} times chance"

@@ -1,0 +1,64 @@
+"""How each observation responds to each parameter, and which sensors and times carry the information."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnrl.analysis.study import Finding, Severity, Study
+from pinnrl.analysis.wording import named, percent
+from pinnrl.arrays import Floats
+
+_IDLE_SHARE = 1e-3
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """A share is of a parameter's diagonal entry in the Fisher matrix; it is NaN for a parameter without effect."""
+
+    study: Study
+    jacobian: dict[str, Floats]
+    sensor_shares: dict[str, Floats]
+    times: Floats
+    time_shares: Floats  # (time, parameter)
+
+    def to_json(self) -> dict[str, Any]:
+        names = self.study.problem.names
+        return {
+            "jacobian": self.jacobian,
+            "share_by_sensor": {s: dict(zip(names, shares, strict=True)) for s, shares in self.sensor_shares.items()},
+            "times": self.times,
+            "share_by_time": dict(zip(names, self.time_shares.T, strict=True)),
+        }
+
+    def findings(self) -> list[Finding]:
+        in_signal = ~self.study.resolved.model.is_noise_scale
+        idle = [name for name, shares in self.sensor_shares.items() if not (shares[in_signal] >= _IDLE_SHARE).any()]
+        if not idle or len(idle) == len(self.sensor_shares):
+            return []
+        detail = f"It carries under {percent(_IDLE_SHARE)} of the information on every parameter of the signal."
+        advice = "Move it to where the sensitivities are large, or reduce its noise."
+        return [Finding(Severity.NOTE, f"Little is learnt from {named(idle)}", detail, advice)]
+
+    def methods(self) -> str:
+        if self.study.resolved.at.prediction.solve:
+            return "Sensitivities were integrated with the states, under the same error control."
+        return "Sensitivities were obtained by symbolic differentiation."
+
+
+def run(study: Study) -> Sensitivity:
+    problem, at, size = study.problem, study.resolved.at, study.resolved.model.size
+    squares = ((at.root[0] * ~study.resolved.comparison.is_faint) ** 2).reshape(-1, size, len(problem.names)).sum(0)
+    with np.errstate(invalid="ignore"):
+        shares = squares / squares.sum(0)
+    time, rows = problem.time.symbol if problem.time else None, problem.sensor_rows
+    stamps = np.concatenate([sensor.coordinates.get(time, np.full(sensor.size, np.nan)) for sensor in rows])
+    times, moment = np.unique(stamps[~np.isnan(stamps)], return_inverse=True)
+    time_shares = np.array([np.bincount(moment, column, len(times)) for column in shares[~np.isnan(stamps)].T]).T
+    return Sensitivity(
+        study,
+        {sensor.name: at.prediction.jacobian[0, part] for sensor, part in rows.items()},
+        {sensor.name: shares[part].sum(0) for sensor, part in rows.items()},
+        times,
+        time_shares,
+    )

@@ -1,0 +1,84 @@
+"""What every analysis starts from, and what it gives back."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from pinnrl.arrays import Floats
+from pinnrl.inference.accuracy import Resolved
+from pinnrl.inference.information import Information
+from pinnrl.model.problem import Problem, Variable
+from pinnrl.progress import Progress, silent
+
+
+class Severity(IntEnum):
+    PROBLEM = 0
+    CAUTION = 1
+    NOTE = 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    """In its text, names stand in backticks."""
+
+    severity: Severity
+    title: str
+    detail: str
+    advice: str
+
+
+class Result(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+    def findings(self) -> list[Finding]: ...
+
+    def methods(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Study:
+    """A model, resolved at the point where everything is evaluated: the fit, or else the nominal values."""
+
+    resolved: Resolved
+    rivals: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # other optima that fit about as well
+    progress: Progress = silent
+
+    @property
+    def problem(self) -> Problem:
+        return self.resolved.model.problem
+
+    @property
+    def information(self) -> Information:
+        return self.resolved.comparison.information
+
+    @property
+    def estimands(self) -> list[Variable]:
+        return [*self.problem.parameters, *self.problem.quantities]
+
+    def by_name(self, values: Any) -> dict[str, Any]:
+        return dict(zip((estimand.name for estimand in self.estimands), values, strict=True))
+
+    @cached_property
+    def values(self) -> Floats:
+        """Of the parameters, then the quantities."""
+        return np.r_[self.resolved.point, self.resolved.at.prediction.values[0, self.resolved.model.size :]]
+
+    @cached_property
+    def sd(self) -> Floats:
+        """Their Cramér-Rao bounds."""
+        comparison, size = self.resolved.comparison, self.resolved.model.size
+        coarse, fine = (at.prediction.jacobian[0, size:] for at in (comparison.coarse, comparison.fine))
+        return np.r_[self.information.parameter_sd, self.information.sd(fine, fine - coarse)]
+
+    @cached_property
+    def standard_errors(self) -> Floats:
+        """The bounds, widened for the degrees of freedom where a noise scale is estimated."""
+        model = self.resolved.model
+        freedom = model.degrees_of_freedom
+        if freedom is None:
+            return self.sd
+        return self.sd * math.sqrt(model.size / freedom) if freedom > 0 else np.full(len(self.sd), np.inf)

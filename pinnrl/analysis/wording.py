@@ -1,0 +1,50 @@
+"""Numbers and lists in prose."""
+
+import math
+from collections.abc import Iterable
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def superscript(exponent: int) -> str:
+    return str(exponent).translate(_SUPERSCRIPTS)
+
+
+def number(value: float, digits: int = 3, keep_zeros: bool = False) -> str:
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞" if value > 0 else "−∞"
+    if value == 0:
+        return "0"
+    mantissa, _, power = f"{value:.{digits - 1}e}".partition("e")
+    exponent = int(power)
+    is_plain = -4 < exponent < 5
+    text = f"{float(f'{mantissa}e{power}'):.{max(digits - 1 - exponent, 0)}f}" if is_plain else mantissa
+    if "." in text and not keep_zeros:
+        text = text.rstrip("0").rstrip(".")
+    return text.replace("-", "−") + ("" if is_plain else f"×10{superscript(exponent)}")
+
+
+def to_error(value: float, error: float) -> str:
+    """The value with the digits that two digits of its error support."""
+    if not (math.isfinite(value) and value and 0 < error < math.inf):
+        return number(value, 4)
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2
+    return number(value, min(max(digits, 2), 12), keep_zeros=True)
+
+
+def percent(share: float) -> str:
+    return f"{number(100 * share, 2)}%"
+
+
+def joined(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def named(names: Iterable[str], most: int = 8) -> str:
+    quoted = [f"`{name}`" for name in names]
+    return joined(quoted if len(quoted) <= most else [*quoted[: most - 1], f"{len(quoted) - most + 1} others"])
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

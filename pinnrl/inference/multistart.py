@@ -1,0 +1,169 @@
+"""The search for the maximum of the likelihood, from seeded starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnrl.arrays import Floats
+from pinnrl.inference.accuracy import Resolved, Untrustworthy, accuracy_excess, refine, resolve
+from pinnrl.inference.optimiser import Minima, minimise
+from pinnrl.inference.ranges import Ranges
+from pinnrl.inference.statistical_model import StatisticalModel
+from pinnrl.progress import Progress
+
+_SEARCH_EFFORT = 1.5e5  # for one iteration of all starts
+_SEARCH_TOLERANCE = 1e-4
+_RIVAL_DROP = 12.0
+_MOST_RIVALS = 6
+_SAME_COST = 0.01
+
+
+@dataclass(frozen=True)
+class Optimum:
+    resolved: Resolved
+    rivals: Floats  # other optima that fit about as well, the best and nearest first
+    rival_drops: Floats
+    starts: int
+    hits: int  # the starts that reached the best cost
+
+
+def find_optimum(
+    model: StatisticalModel, tolerance: float, starts: int, seed: int, hints: Floats, progress: Progress
+) -> Optimum:
+    """With `starts` zero, their number follows the cost of a solve. `hints` are further starts."""
+    ranges = model.ranges
+    progress("fit: choosing a resolution", 0, 0)
+    model = refine(model, ranges.nominal, accuracy_excess(model, max(tolerance, 0.01), with_shift=False), 1e6)
+    at_nominal = model.linearise(ranges.nominal[None])
+    effort = model.effort(at_nominal)
+    count = starts or int(np.clip(_SEARCH_EFFORT / effort, 4, 96))
+    given = np.vstack([ranges.nominal, hints])
+    found = _search(model, given, count - 1, effort, np.random.default_rng(seed), progress)
+    if not np.isfinite(found.cost).any():
+        raise Untrustworthy(f"no start gives the model a value; at the nominal values {model.why_undefined(at_nominal)}")
+    hits = int((found.cost <= found.cost.min() + _SAME_COST).sum())
+    # The dynamics at the optimum may be much sharper than at the start, and a finer model may move the optimum.
+    for _ in range(8):
+        progress("fit: checking the resolution at the optimum", 0, 0)
+        kept = _contenders(found, ranges, effort)
+        before, model = model.resolution, refine(model, kept[0], accuracy_excess(model, tolerance), 2e6)
+        previous, found = found, minimise(model, kept, 1e-9 if before.tolerance else 1e-16, _iterations(effort))
+        if previous.cost.min() - found.cost.min() < _SAME_COST and not model.resolution.differs_from(before):
+            break
+    best = _nearest_of_the_best(model, found)
+    if not found.converged[best]:
+        raise Untrustworthy("the fit did not converge: give better nominal values, or narrower ranges")
+    resolved = resolve(model, found.points[best], tolerance)
+    point = _slide_to_nominal(resolved)
+    point = minimise(resolved.finest, point[None], max(1e-20, 1e-4 * resolved.comparison.shift**2), 100).points[0]
+    resolved = resolve(resolved.model, point, tolerance)
+    return Optimum(resolved, *_rivals(resolved, found), len(given) + count - 1, hits)
+
+
+def _iterations(effort: float) -> int:
+    return int(np.clip(3e6 / effort, 60, 1500))
+
+
+def _search(
+    model: StatisticalModel, given: Floats, count: int, effort: float, random: np.random.Generator, progress: Progress
+) -> Minima:
+    """Half the drawn starts are the best of many, which finds narrow basins; the others keep the search wide."""
+    drawn = _draw(model.ranges, max(count * int(np.clip(3e3 / effort, 4, 40)), 1), random)
+    progress("fit: screening starts", 0, 0)
+    costs = minimise(model, drawn, np.inf, 0).cost
+    order = np.argsort(costs, kind="stable")
+    others = np.sort(order[count // 2 :][np.isfinite(costs[order[count // 2 :]])])
+    starts = np.vstack([given, drawn[order[: count // 2]], drawn[others[: count - count // 2]]])
+    progress(f"fit: descending from {len(starts)} starts", 0, 0)
+    found = minimise(model, starts, _SEARCH_TOLERANCE, max(20, _iterations(effort) // 15))
+    unfinished = [member for member in np.argsort(found.cost, kind="stable") if not found.converged[member]]
+    slow = np.array([m for rank, m in enumerate(unfinished) if rank <= count // 4 or m < len(given)], dtype=int)
+    if len(slow):
+        further = minimise(model, found.points[slow], _SEARCH_TOLERANCE, _iterations(effort))
+        found.points[slow], found.cost[slow], found.converged[slow] = further.points, further.cost, further.converged
+    return found
+
+
+def _draw(ranges: Ranges, count: int, random: np.random.Generator) -> Floats:
+    """Some near the nominal values and some decades away; over the whole of a finite range."""
+    shape = (count, len(ranges.nominal))
+    decades = random.choice([0.1, 0.3, 1.0, 2.0, 3.0], (count, 1), p=[0.15, 0.25, 0.3, 0.2, 0.1])
+    centre = np.where(ranges.nominal == 0, random.choice([-1.0, 1.0], shape), ranges.nominal)
+    flips = np.where(~ranges.is_positive & (random.random(shape) < 0.1 * decades), -1, 1)
+    around = flips * centre * 10 ** (decades * random.uniform(-1, 1, shape))
+    share = random.random(shape)
+    with np.errstate(all="ignore"):
+        is_wide = (ranges.lower > 1e-30 * ranges.typical) & (ranges.upper > 10 * ranges.lower)
+        linear = ranges.lower + share * (ranges.upper - ranges.lower)
+        across = np.where(is_wide, ranges.lower * (ranges.upper / ranges.lower) ** share, linear)
+    is_outside = (around < ranges.lower) | (around > ranges.upper)
+    end = np.clip(around, ranges.lower, ranges.upper)
+    around = np.where(is_outside, end + share * (ranges.nominal - end + (ranges.nominal == end) * (end - around)), around)
+    return np.clip(np.where(np.isfinite(across) & (is_outside | (decades >= 1)), across, around), ranges.lower, ranges.upper)
+
+
+def _contenders(found: Minima, ranges: Ranges, effort: float) -> Floats:
+    """The distinct optima near the best one, the best first."""
+    kept: list[Floats] = []
+    nearness = np.argsort(np.argsort(ranges.distance_from_nominal(found.points)))
+    for member in np.lexsort([nearness, np.floor((found.cost - found.cost.min()).clip(0, 1e9) / _SAME_COST)]):
+        point = found.points[member]
+        is_new = not any(np.allclose(point, other, rtol=1e-3, atol=0) for other in kept)
+        if is_new and found.cost[member] < found.cost.min() + 3 * _RIVAL_DROP:
+            kept.append(point)
+    return np.array(kept[: int(np.clip(_SEARCH_EFFORT / effort / 3, 3, 32))])
+
+
+def _nearest_of_the_best(model: StatisticalModel, found: Minima) -> int:
+    """Of the optima whose predictions agree with the best one's, the nearest to the nominal values."""
+    best = int(found.cost.argmin())
+    reference = model.linearise(found.points[best][None])
+    signal = reference.prediction.values[0, : model.size] / reference.sd[0]
+    blur = (0.02 if model.resolution.tolerance else 1e-3) + 1e-13 * np.linalg.norm(signal)
+    for member in np.argsort(model.ranges.distance_from_nominal(found.points), kind="stable"):
+        if member != best and found.converged[member] and found.cost[member] < found.cost[best] + 10 * blur:
+            other = model.linearise(found.points[member][None])
+            if np.linalg.norm(other.prediction.values[0, : model.size] / reference.sd[0] - signal) <= blur:
+                return int(member)
+        elif member == best:
+            break
+    return best
+
+
+def _slide_to_nominal(resolved: Resolved) -> Floats:
+    """Where a whole surface of points fits equally well, the one on it that is nearest to the nominal values."""
+    model, point, nullity = resolved.model, resolved.point, len(resolved.comparison.information.null_space)
+    if not nullity:
+        return point
+    ranges, stride = model.ranges, 1.0
+    ceiling = model.linearise(point[None]).cost[0] + (1e-3 if model.resolution.tolerance else 1e-6)
+    for _ in range(200):
+        root = model.linearise(point[None]).root[0] * ~resolved.comparison.is_faint
+        lengths = np.linalg.norm(root, axis=0)
+        lengths[lengths == 0] = 1
+        free = np.linalg.svd(np.linalg.qr(root / lengths, mode="r"))[2][-nullity:] / lengths
+        basis = np.linalg.qr((free / ranges.typical).T)[0]
+        move = stride * ranges.typical * (basis @ (basis.T @ ((ranges.nominal - point) / ranges.typical)))
+        if np.abs(move / ranges.typical).max() < 1e-8:
+            break
+        # By factors where a sign is kept, since products are the usual thing to be confounded.
+        with np.errstate(all="ignore"):
+            trial = np.where(ranges.is_positive & (move < -0.5 * point), 0.5 * point, point + move)
+        moved = minimise(model, trial[None], 1e-12, 20)
+        if moved.cost[0] <= ceiling and ranges.distance_from_nominal(moved.points[0]) < ranges.distance_from_nominal(point):
+            point, stride = moved.points[0], min(1.0, 2 * stride)
+        elif (stride := stride / 4) < 1e-3:
+            break
+    return point
+
+
+def _rivals(resolved: Resolved, found: Minima) -> tuple[Floats, Floats]:
+    apart = 3 * resolved.comparison.information.parameter_sd
+    drops, kept = found.cost - found.cost.min(), list[int]()
+    nearness = np.linalg.norm((found.points - resolved.point) / resolved.model.ranges.typical, axis=1)
+    for member in np.lexsort([nearness, np.round(drops.clip(0, 1e9), 1)]):
+        known = np.vstack([resolved.point, found.points[kept]])
+        is_new = (np.abs(known - found.points[member]) > apart).any(1).all()
+        if is_new and found.converged[member] and drops[member] < _RIVAL_DROP and len(kept) < _MOST_RIVALS:
+            kept.append(int(member))
+    return found.points[kept], drops[kept]

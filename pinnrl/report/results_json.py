@@ -1,0 +1,80 @@
+"""Results -> results.json. It holds no time, path or host, so the same inputs give the same bytes."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from pinnrl.analysis.results import Results
+
+FORMAT = 1
+
+
+def versions(results: Results) -> dict[str, str]:
+    packages = ["pinnrl", "numpy", "scipy", "sympy", *["jax"] * bool(results.problem.evolution)]
+    return {package: version(package) for package in packages}
+
+
+def spec_hash(results: Results) -> str:
+    return hashlib.sha256(results.problem.source.text.encode("utf-8", "replace")).hexdigest()
+
+
+def to_document(results: Results) -> dict[str, Any]:
+    problem, study = results.problem, results.study
+    document: dict[str, Any] = {
+        "format": FORMAT,
+        "title": problem.title,
+        "parameters": problem.names,
+        "quantities": [quantity.name for quantity in problem.quantities],
+        "failures": dict(results.failures),
+        "findings": [{**asdict(finding), "severity": finding.severity.name.lower()} for finding in results.findings],
+    }
+    if study:
+        resolved, resolution = study.resolved, study.resolved.finest.resolution
+        document["point"] = study.by_name(study.values)
+        document["accuracy"] = {
+            "relative_error": resolved.comparison.jacobian_error,
+            "tolerance": results.settings.tolerance,
+            "shift": resolved.comparison.shift,
+            "elements": resolution.elements,
+            "step_tolerance": resolution.tolerance,
+        }
+        predicted = resolved.at.prediction.values[0]
+        document["prediction"] = {sensor.name: predicted[rows] for sensor, rows in problem.sensor_rows.items()}
+    document |= {name: result.to_json() for name, result in results.analyses.items()}
+    document["provenance"] = {
+        "spec_sha256": spec_hash(results),
+        "data": [asdict(use) for use in problem.files],
+        "seed": results.settings.seed,
+        "versions": versions(results),
+    }
+    return _plain(document)
+
+
+def _plain(value: Any) -> Any:
+    """Lists, dicts and finite numbers only; anything else that is a number becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_text(value: Any, indent: str = "") -> str:
+    """One key or matrix row a line, which keeps a diff readable."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = (f"{inner}{to_text(key)}: {to_text(item, inner)}" for key, item in value.items())
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(inner + to_text(item, inner) for item in value) + f"\n{indent}]"
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return f"[\n{inner}" + text[1:-1].replace("], [", f"],\n{inner}[") + f"\n{indent}]"
+    return text
