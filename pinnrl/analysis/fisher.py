@@ -24,6 +24,17 @@ class Fisher:
     sd: dict[str, float]
     combinations: list[str]  # what is determined among the unbounded parameters, to first order
 
+    @property
+    def relative_sd(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.where(self.study.values == 0, np.nan, self.study.sd / np.abs(self.study.values))
+
+    @property
+    def inflation(self) -> Floats:
+        """Each parameter's bound over what it would be were the others known; NaN for a quantity."""
+        with np.errstate(invalid="ignore"):
+            return self.study.sd * np.sqrt(np.r_[np.diag(self.matrix), np.full(len(self.sd) - len(self.matrix), np.nan)])
+
     def to_json(self) -> dict[str, Any]:
         keys = ("matrix", "rank", "covariance", "correlation", "sd", "combinations")
         information = self.study.information

@@ -163,7 +163,7 @@ def _with_other_pieces(
     study: Study, slicer: Slicer, target: Target, ends: list[End], curves: list[list[Slice]]
 ) -> tuple[list[tuple[End, End]], list[Slice]]:
     """Another optimum has a profile of its own, which may add a piece or widen this one."""
-    model, pairs = slicer.model, [(ends[0], ends[1])]
+    model, pairs, branches = slicer.model, [(ends[0], ends[1])], [_branch(ends, curves)]
     for rival in study.rivals:
         at = model.linearise(rival[None])
         drop, cutoff = slicer.drop_at(at), ends[0].side.threshold
@@ -173,9 +173,20 @@ def _with_other_pieces(
             found = walk_all(slicer, sides_of(model, at, target, cutoff, max(drop, 0)))
             more_ends, more_curves = confirm(slicer, study.resolved.point, found, study.progress, is_main=False)
             pairs.append((more_ends[0], more_ends[1]))
-            curves = curves + more_curves
-    slices = [found for pair in pairs for end in pair for found in (*end.inside, end.last)]
-    return pairs, slices + [found for curve in curves for found in curve]
+            branches.append(_branch(more_ends, more_curves))
+    heights = [([s.coordinate for s in branch], [s.drop for s in branch]) for branch in branches]
+    lowest = [
+        found
+        for branch in branches
+        for found in branch
+        if all(found.drop <= np.interp(found.coordinate, *other, np.inf, np.inf) + 0.05 for other in heights)
+    ]
+    return pairs, lowest
+
+
+def _branch(ends: list[End], curves: list[list[Slice]]) -> list[Slice]:
+    slices = [found for end, curve in zip(ends, curves, strict=True) for found in (*end.inside, end.last, *curve)]
+    return sorted(slices, key=lambda found: found.coordinate)
 
 
 def _interval(study: Study, target: Target, pairs: Sequence[tuple[End, End]], slices: list[Slice]) -> Interval:

@@ -1,6 +1,7 @@
 """Numbers and lists in prose."""
 
 import math
+import re
 from collections.abc import Iterable
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -8,6 +9,10 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def superscript(exponent: int) -> str:
     return str(exponent).translate(_SUPERSCRIPTS)
+
+
+def unit_text(unit: str) -> str:
+    return re.sub(r"\^(-?[0-9]{1,2})(?![0-9.])", lambda power: superscript(int(power[1])), unit)
 
 
 def number(value: float, digits: int = 3, keep_zeros: bool = False) -> str:
@@ -33,7 +38,7 @@ def to_error(value: float, error: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{number(100 * share, 2)}%"
+    return f"{number(100 * share, 4 if 0.99 < share < 1 else 2)}{'%' * math.isfinite(share)}"
 
 
 def joined(items: Iterable[str]) -> str:

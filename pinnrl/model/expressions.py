@@ -71,6 +71,16 @@ class Lowerer:
             raise error(node.span, f"{what} cannot depend on an input", "write a number")
         return float(evaluate(lowered, {}))
 
+    def constants(self) -> dict[str, float]:
+        """The `let`s that are plain numbers."""
+        lets = [let.name.text for let in self.names.of_kind("let") if not let.arguments]
+        known = {name: self._defined[name] for name in lets if name in self._defined}
+        return {
+            name: float(evaluate(value, {}))
+            for name, value in known.items()
+            if self._bounds.is_constant(value) and not isinstance(value, Condition)
+        }
+
     def _definitions_in_order(self) -> list[Declaration]:
         definitions = {d.name.text: d for d in self.names.declared.values() if d.kind in ("let", "quantity")}
         uses = {

@@ -130,6 +130,7 @@ def _lower_statements(
         space=tuple(axes[axis] for axis in names.space if axis in axes),
         covariates=tuple(Variable(symbol(d.name.text), d.statement.unit, d.name.span) for d in names.of_kind("covariate")),
         parameters=tuple(parameters.values()),
+        constants=lowerer.constants(),
         system=system,
         evolution=None,
         sensors=tuple(sensor for sensor, _ in sensors),

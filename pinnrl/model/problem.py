@@ -134,12 +134,13 @@ class Problem:
     space: tuple[Axis, ...]
     covariates: tuple[Variable, ...]
     parameters: tuple[Parameter, ...]
+    constants: Mapping[str, float]
     system: System
     evolution: Evolution | None  # None where nothing needs solving: a closed form is already inside the outputs
     sensors: tuple[Sensor, ...]
     quantities: tuple[Output, ...]
-    records: Mapping[Record, Rows] = field(default_factory=dict)
-    files: tuple[FileUse, ...] = ()
+    records: Mapping[Record, Rows]
+    files: tuple[FileUse, ...]
 
     @property
     def names(self) -> list[str]:

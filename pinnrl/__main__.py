@@ -1,0 +1,3 @@
+from pinnrl.cli import main
+
+main(prog_name="pinnrl")

@@ -1,0 +1,111 @@
+"""The `pinnrl` command. It imports the compiler only once there is work to do, so that `--help` is instant."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from pinnrl.compiler import Checked
+
+WRONG_INPUT, UNTRUSTWORTHY = 2, 3
+_FORMATS = ("html", "pdf", "json")
+
+_spec = click.argument("spec", type=click.Path(path_type=Path))
+_data_root = click.option(
+    "--data-root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A further folder under which the spec may read data.",
+)
+
+
+def _parse_formats(context: click.Context, option: click.Parameter, text: str) -> set[str]:
+    choice = click.Choice(_FORMATS, case_sensitive=False)
+    return {choice.convert(word.strip(), option, context) for word in text.split(",")}
+
+
+@contextmanager
+def _reporting_errors() -> Iterator[None]:
+    from pinnrl.files.errors import FileError
+    from pinnrl.language.diagnostics import SpecError, printable
+
+    try:
+        yield
+    except (SpecError, FileError) as failure:
+        click.echo(printable(str(failure)), err=True)
+        sys.exit(WRONG_INPUT)
+    except MemoryError:
+        click.echo("error: out of memory; use fewer observations or parameters", err=True)
+        sys.exit(UNTRUSTWORTHY)
+
+
+def _checked(spec: Path, data_root: Path | None, analyze: str | None = None) -> "Checked":
+    from pinnrl import compiler
+    from pinnrl.files.paths import DataFolder, read_spec
+
+    return compiler.check(read_spec(spec), DataFolder(spec.parent, data_root), analyze)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pinnrl")
+def main() -> None:
+    """Audit whether an experiment can determine a model's parameters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a redirected stream may have no Greek letters
+
+
+@main.command()
+@_spec
+@_data_root
+def check(spec: Path, data_root: Path | None) -> None:
+    """Check SPEC and its data files, without solving anything."""
+    from pinnrl.analysis.wording import counted
+
+    with _reporting_errors():
+        checked = _checked(spec, data_root)
+    problem = checked.problem
+    sizes = counted(len(problem.parameters), "parameter"), counted(sum(s.size for s in problem.sensors), "observation")
+    click.echo(f"{spec}: ok ({', '.join(sizes)}; would run {', '.join(checked.plan)})")
+
+
+@main.command("compile")
+@_spec
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="[default: reports/<spec name>]")
+@click.option("--format", "formats", default=",".join(_FORMATS), show_default=True, callback=_parse_formats, help="What to write.")
+@click.option("--analyze", metavar="LIST", help='Replace the spec\'s `analyze` lines, as in "fisher, profile".')
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of everything random.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(1e-10, 0.1),
+    default=1e-3,
+    show_default=True,
+    help="The most relative error in the sensitivities.",
+)
+@_data_root
+def compile_spec(
+    spec: Path, output: Path | None, formats: set[str], analyze: str | None, seed: int, tolerance: float, data_root: Path | None
+) -> None:
+    """Compile SPEC into report.html, report.pdf and results.json.
+
+    Exits with 2 if the spec, its data or the call is wrong, and with 3 if an analysis has no trustworthy result.
+    """
+    from pinnrl import compiler
+    from pinnrl.report.terminal import print_verdicts, progress_bar
+
+    if tolerance != tolerance:
+        raise click.BadParameter("nan is not a number", param_hint="--tolerance")
+    with _reporting_errors(), progress_bar() as progress:
+        results = compiler.analyse(_checked(spec, data_root, analyze), seed, tolerance, progress)
+        written = compiler.write(results, output or Path("reports") / spec.stem, formats, progress)
+    for note in written.notes:
+        click.echo(f"note: {note}", err=True)
+    for cause, names in results.failures_by_cause.items():
+        click.echo(f"{spec}: no trustworthy result from {', '.join(names)}: {cause}", err=True)
+    for path in written.paths:
+        click.echo(f"wrote {path}")
+    print_verdicts(results)
+    sys.exit(UNTRUSTWORTHY if results.failures else 0)

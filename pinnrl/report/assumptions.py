@@ -1,0 +1,96 @@
+"""What the audit takes as exactly known, and how the numbers were obtained."""
+
+import math
+
+from pinnrl.analysis.results import Results
+from pinnrl.analysis.wording import counted, joined, named, number, unit_text
+from pinnrl.kernels.elements import NODE_COUNT
+from pinnrl.model.problem import Parameter, Problem, Sensor
+
+_REFERENCES = {
+    "Bates and Watts 1988": "Bates, D. M. and Watts, D. G. (1988). Nonlinear Regression Analysis and Its Applications. Wiley.",
+    "Durbin and Watson 1950": (
+        "Durbin, J. and Watson, G. S. (1950). Testing for serial correlation in least squares regression: I. "
+        "Biometrika 37, 409–428."
+    ),
+    "Gutenkunst et al. 2007": (
+        "Gutenkunst, R. N. et al. (2007). Universally sloppy parameter sensitivities in systems biology models. "
+        "PLoS Computational Biology 3, e189."
+    ),
+    "Hairer and Wanner 1996": "Hairer, E. and Wanner, G. (1996). Solving Ordinary Differential Equations II. Springer.",
+    "Moré 1978": (
+        "Moré, J. J. (1978). The Levenberg–Marquardt algorithm: implementation and theory. "
+        "Lecture Notes in Mathematics 630, 105–116."
+    ),
+    "Rao 1945": (
+        "Rao, C. R. (1945). Information and the accuracy attainable in the estimation of statistical parameters. "
+        "Bulletin of the Calcutta Mathematical Society 37, 81–91."
+    ),
+    "Raue et al. 2009": (
+        "Raue, A. et al. (2009). Structural and practical identifiability analysis of partially observed dynamical "
+        "models by exploiting the profile likelihood. Bioinformatics 25, 1923–1929."
+    ),
+}
+
+
+def range_of(parameter: Parameter) -> str:
+    ends = f"{number(parameter.lower, 6)}, {number(parameter.upper, 6)}"
+    return "(["[parameter.includes_lower] + ends + ")]"[parameter.includes_upper]
+
+
+def extent_of(problem: Problem, sensor: Sensor) -> str:
+    extents = []
+    for coordinate, values in sensor.coordinates.items():
+        distinct = sorted(set(values.tolist()))
+        listing = ", ".join(number(value, 4) for value in distinct[:5])
+        span = f"{number(distinct[0], 4)} to {number(distinct[-1], 4)}"
+        unit = unit_text(problem.coordinates[coordinate].unit)
+        count = f" ({len(distinct):,} values)" * (len(distinct) > 5)
+        extents.append(f"`{coordinate}` = {span if count else listing} {unit}".strip() + count)
+    return "; ".join(extents) or "one value"
+
+
+def assumptions(problem: Problem) -> dict[str, str]:
+    symbols = [parameter.symbol for parameter in problem.parameters]
+    found = {"The model": "The equations and the sensors' formulas are exact."}
+    if problem.constants:
+        found["Constants"] = joined(f"`{name}` = {number(value, 6)}" for name, value in problem.constants.items()) + "."
+    if inputs := [use for use in problem.files if any(record.name == use.statement for record in problem.records)]:
+        listing = joined(f"`{use.statement}` ({counted(use.rows, 'row')})" for use in inputs)
+        found["Measured inputs"] = f"{listing}: free of error, and linear between rows. Their noise is in no interval here."
+    for title, relations in (("Initial", problem.system.initial), ("Boundary", problem.system.boundary)):
+        free = [symbol.name for symbol in symbols if any(relation.residual.has(symbol) for relation in relations)]
+        if relations:
+            found[f"{title} conditions"] = f"As stated below, {f'apart from {named(free)}' if free else 'exactly'}."
+    if problem.system.solution:
+        found["Closed form"] = "It supplies any condition left out, with its dependence on the parameters."
+    if problem.coordinates:
+        found["Sensor positions"] = f"The values of {named(map(str, problem.coordinates))} are free of error."
+    scales = [symbol.name for symbol in symbols if any(sensor.noise_sd.has(symbol) for sensor in problem.sensors)]
+    size = f"its size depends on {named(scales)}" if scales else "its size is known"
+    found["Noise"] = f"Gaussian, unbiased and independent between observations; {size}."
+    if any(math.isfinite(end) for p in problem.parameters for end in (p.lower, p.upper)):
+        found["Ranges"] = "Each parameter lies in its range. No result leans on a prior."
+    return found
+
+
+def methods(results: Results, version: str) -> str:
+    problem, sentences = results.problem, [f"Practical identifiability was assessed with pinnrl {version}."]
+    if results.study is None:
+        return sentences[0]
+    resolved = results.study.resolved
+    if problem.system.solution and problem.system.equations:
+        sentences.append("The closed-form solution was verified against the equations and conditions at random points.")
+    error = number(resolved.comparison.jacobian_error, 1)
+    if problem.evolution:
+        elements = resolved.finest.resolution.elements
+        space = f"discretised in space by {elements} spectral elements of degree {NODE_COUNT - 1}, and " * bool(elements)
+        sentences.append(
+            f"The equations were {space}integrated by an adaptive Radau IIA method (Hairer and Wanner 1996); two "
+            f"resolutions agreed on the noise-weighted Jacobian to a relative error of {error}."
+        )
+    return " ".join([*sentences, *(result.methods() for result in results.analyses.values())])
+
+
+def references(text: str) -> list[str]:
+    return [reference for key, reference in _REFERENCES.items() if key in text]

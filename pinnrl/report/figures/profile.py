@@ -1,0 +1,61 @@
+"""Each profile, with the threshold and the Fisher parabola, on one vertical scale."""
+
+import math
+
+import numpy as np
+
+from pinnrl.analysis.profile import Interval, Profile
+from pinnrl.report.figures import canvas
+from pinnrl.report.figures.canvas import COLOURS, FAINT, HALF, MOST_PANELS, THIRD, Picture, label, picture
+from pinnrl.report.figures.model import Scene
+
+_OPEN_VIEW = 1e3
+
+
+def draw(result: Profile, scenes: list[Scene]) -> dict[str, list[Picture]]:
+    study, pictures, top = result.study, [], 2 * result.threshold
+    width = HALF if len(study.estimands) in (1, 2, 4) else THIRD
+    for estimand, value, sd in list(zip(study.estimands, study.values, study.sd, strict=True))[:MOST_PANELS]:
+        interval, figure = result.intervals[estimand.name], canvas.panel(width, 2.0)
+        axes, (left, right) = figure.subplots(), _view(interval, value, sd)
+        is_logarithmic = left > 0 and right > 20 * left
+        ruler = np.log if is_logarithmic else np.asarray
+        grid = np.union1d((np.geomspace if is_logarithmic else np.linspace)(left, right, 300), [value])
+        known = interval.values > (0 if is_logarithmic else -np.inf)
+        values, drops = interval.values[known], interval.drops[known]
+        # The root of the drop is nearly straight, so it is the one to interpolate.
+        curve = np.interp(ruler(grid), ruler(values), np.sqrt(drops), np.nan, np.nan) ** 2
+        for lower, upper in np.clip(interval.pieces, left, right):
+            axes.axvspan(lower, upper, color=COLOURS[0], alpha=0.1, lw=0)
+        for (_, end), (start, _) in zip(interval.pieces, interval.pieces[1:], strict=False):
+            between = values[(values >= end) & (values <= start)]
+            if len(between) > 1:  # nothing was computed between two pieces
+                gap = np.diff(between).argmax()
+                curve[(grid > between[gap]) & (grid < between[gap + 1])] = np.nan
+        axes.axhline(result.threshold, color=COLOURS[1], lw=0.9)
+        if 0 < sd < math.inf:
+            axes.plot(grid, np.minimum(np.abs(grid - value) / sd, 1e3) ** 2, color=FAINT, ls="--", lw=1)
+        axes.plot(grid, curve, color=COLOURS[0], lw=1.6)
+        axes.plot([value], [0], "o", color=COLOURS[0], ms=4)
+        for end, place, side, text in ((interval.lower, 0.02, "left", "← {}"), (interval.upper, 0.98, "right", "{} →")):
+            if not math.isfinite(end):
+                word = text.format("open" if math.isinf(end) else "unknown")
+                axes.text(place, 0.42, word, transform=axes.transAxes, ha=side, size=7, color=COLOURS[0])
+        axes.set(xscale="log" if is_logarithmic else "linear", xlim=(left, right), ylim=(-0.04 * top, top))
+        label(axes.xaxis, estimand.name, estimand.unit, 4 if width == THIRD else 5)
+        label(axes.yaxis, "2 × drop in log-likelihood", ticks=4)
+        pictures.append(picture(figure, f"The profile of {estimand.name}: {interval.verdict.replace('_', ' ')}"))
+    return {"profiles": pictures}
+
+
+def _view(interval: Interval, value: float, sd: float) -> tuple[float, float]:
+    """All that was computed, but only the near part of an open side."""
+    left, right = interval.values[0], interval.values[-1]
+    widths = [abs(end - value) for end in (interval.lower, interval.upper) if math.isfinite(end)]
+    reach = 8 * max([*widths, *[sd] * math.isfinite(sd)], default=abs(value) or 1.0)
+    is_positive = left > 1e-30 * value and value > 0
+    if math.isinf(interval.lower):
+        left = max(left, value / _OPEN_VIEW if is_positive else value - reach)
+    if math.isinf(interval.upper):
+        right = min(right, value * _OPEN_VIEW if is_positive else value + reach)
+    return (left, right) if right - left > 1e-14 * abs(value) else (value - (abs(value) or 1) / 10, value + (abs(value) or 1) / 10)

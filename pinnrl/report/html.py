@@ -1,0 +1,79 @@
+"""Results -> one HTML page that needs no network and runs no script."""
+
+import re
+from functools import cache
+from importlib import import_module
+from pathlib import PurePath
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from pinnrl.analysis import wording
+from pinnrl.analysis.results import Results
+from pinnrl.language.diagnostics import printable
+from pinnrl.progress import Progress
+from pinnrl.report import assumptions, summary
+from pinnrl.report.figures import canvas, model
+from pinnrl.report.mathematics import typeset_model
+from pinnrl.report.results_json import spec_hash, versions
+from pinnrl.resources import RESOURCES
+
+
+def _prose(text: str) -> Markup:
+    """Escapes text, and sets what stands in backticks as code."""
+    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(text)))
+
+
+@cache
+def _environment() -> Environment:
+    loader = FileSystemLoader(RESOURCES / "templates")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters.update(
+        prose=_prose,
+        number=wording.number,
+        percent=wording.percent,
+        share=lambda share: "–" if share != share else f"{share:.0%}",
+        right_code=">`{}`".format,
+        unit=wording.unit_text,
+        counted=wording.counted,
+        range=assumptions.range_of,
+    )
+    return environment
+
+
+def _figures(results: Results, progress: Progress) -> dict[str, dict[str, list[canvas.Picture]]]:
+    if results.study is None:
+        return {}
+    scenes, drawn = model.scenes(results.study), [name for name in results.analyses if name != "fit"]
+    with canvas.styled():
+        progress("drawing figures", 0, len(drawn) + 1)
+        figures = {"model": {"maps": model.solution_maps(scenes), "signals": model.signals(scenes)}}
+        for done, name in enumerate(drawn, 1):
+            progress("drawing figures", done, len(drawn) + 1)
+            figures[name] = import_module(f"pinnrl.report.figures.{name}").draw(results.analyses[name], scenes)
+    return figures
+
+
+def render_html(results: Results, progress: Progress) -> str:
+    problem, rows, used = results.problem, summary.rows(results), versions(results)
+    methods = assumptions.methods(results, used["pinnrl"])
+    page = _environment().get_template("report.html")
+    return page.render(
+        results=results,
+        problem=problem,
+        study=results.study,
+        fit=summary.fit_of(results),
+        profile=summary.profile_of(results),
+        rows=rows,
+        paragraph=summary.paragraph(results, rows),
+        assumptions=assumptions.assumptions(problem),
+        mathematics=typeset_model(problem),
+        extents=[assumptions.extent_of(problem, sensor) for sensor in problem.sensors],
+        figures=_figures(results, progress),
+        methods=methods,
+        references=assumptions.references(methods),
+        spec_name=PurePath(problem.source.name).name,
+        spec_lines=printable(problem.source.text.expandtabs(4)).rstrip().split("\n"),
+        spec_hash=spec_hash(results),
+        versions=used,
+    )

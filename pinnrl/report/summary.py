@@ -1,0 +1,134 @@
+"""The answer first: a quotable paragraph, and a verdict for each parameter and quantity."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from pinnrl.analysis.fit import Fit
+from pinnrl.analysis.profile import Interval, Profile
+from pinnrl.analysis.results import Results
+from pinnrl.analysis.wording import counted, named, number, percent, to_error, unit_text
+
+Tone = Literal["good", "weak", "bad"]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    is_quantity: bool
+    value: str
+    unit: str
+    error: str
+    interval: str
+    verdict: str
+    tone: Tone
+    kind: str  # the profile's verdict, or else "local" or "unbounded" by the Fisher matrix
+    spread: float  # relative to the value
+
+
+def fit_of(results: Results) -> Fit | None:
+    return cast(Fit | None, results.analyses.get("fit"))
+
+
+def profile_of(results: Results) -> Profile | None:
+    return cast(Profile | None, results.analyses.get("profile"))
+
+
+def rows(results: Results) -> list[Row]:
+    study, profile, fit = results.study, profile_of(results), fit_of(results)
+    if study is None:
+        return [
+            Row(p.name, False, number(p.nominal, 4), unit_text(p.unit), "–", "–", "no result", "bad", "failed", math.inf)
+            for p in results.problem.parameters
+        ]
+    found = []
+    for index, (estimand, value, error) in enumerate(zip(study.estimands, study.values, study.standard_errors, strict=True)):
+        interval = profile.intervals[estimand.name] if profile else None
+        spread = error / abs(value) if value else math.inf
+        if interval is None:
+            kind, ends = "local" if math.isfinite(error) else "unbounded", "–"
+            verdict = "not determined" if kind == "unbounded" else f"locally {_precision(spread, error)}"
+        else:
+            kind, ends, (verdict, spread) = interval.verdict, _ends(interval, value), _verdict(interval, value)
+        tone: Tone = "bad" if kind not in ("bounded", "local") else "good" if spread < 0.5 else "weak"
+        if fit and not fit.adequate and tone != "bad":
+            verdict, tone = f"{verdict}, if the model held", "weak"
+        shown = to_error(value, error) if fit else number(value, 4)
+        is_quantity, error_text = index >= len(study.problem.parameters), number(error, 2, keep_zeros=True)
+        found.append(Row(estimand.name, is_quantity, shown, unit_text(estimand.unit), error_text, ends, verdict, tone, kind, spread))
+    return found
+
+
+def _precision(spread: float, half_width: float) -> str:
+    return f"determined to ±{percent(spread)}" if spread < 1 else f"determined to ±{number(half_width, 2)}"
+
+
+def _ends(interval: Interval, value: float) -> str:
+    def end(bound: float) -> str:
+        return "?" if math.isnan(bound) else "open" if math.isinf(bound) else to_error(bound, abs(bound - value) / 2)
+
+    return "open" if interval.verdict == "unbounded" else f"{end(interval.lower)} to {end(interval.upper)}"
+
+
+def _verdict(interval: Interval, value: float) -> tuple[str, float]:
+    lower, upper = interval.lower, interval.upper
+    match interval.verdict:
+        case "undetermined":
+            return "unknown: the profile could not be followed", math.inf
+        case "unbounded":
+            return "not determined: its whole range fits", math.inf
+        case "range_limited":
+            return f"limited only by the range of {named(interval.limited_by, 3)}", math.inf
+        case "one_sided" if math.isfinite(lower):
+            return f"at least {to_error(lower, abs(value - lower))}; no upper limit", math.inf
+        case "one_sided":
+            return f"at most {to_error(upper, abs(value - upper))}; no lower limit", math.inf
+    half_width = max(value - lower, upper - value)
+    spread = half_width / abs(value) if value else math.inf
+    if spread < 0.5:
+        text = _precision(spread, half_width)
+    elif lower * upper > 0:
+        text = f"determined within a factor of {number(max(upper / value, value / upper, lower / value, value / lower), 2)}"
+    else:
+        text = "bounded, but compatible with zero"
+    return text + "; other values fit too" * (len(interval.pieces) > 1), spread
+
+
+def paragraph(results: Results, table: list[Row]) -> str:
+    problem, study, profile, fit = results.problem, results.study, profile_of(results), fit_of(results)
+    if study is None:
+        return f"This audit gives no verdict: {next(iter(results.failures.values()))}."
+    parameters = [row for row in table if not row.is_quantity]
+    size = f"{counted(study.resolved.model.size, 'observation')} from {counted(len(problem.sensors), 'sensor')}"
+    subject = "the data determine" if fit else "the experiment would determine"
+    opening = f"With the model fitted to {size}" if fit and fit.starts else f"At the nominal values, with {size}"
+    good = [row for row in parameters if row.kind in ("bounded", "local")]
+    if len(good) == len(parameters):
+        share = {1: f"`{good[0].name}`", 2: "both parameters"}.get(len(good), f"all {len(good)} parameters")
+    else:
+        share = f"{len(good) or 'none'} of the {counted(len(parameters), 'parameter')}"
+        share += f" ({named(row.name for row in good)})" if good else ""
+    basis = f"{percent(profile.level)} profile intervals" if profile else "the local Fisher information"
+    sentences = [f"{opening}, {subject} {share}, judged by {basis}."]
+    if good:
+        worst = max(good, key=lambda row: row.spread)
+        extent = worst.interval if profile else f"{worst.value} ± {worst.error}"
+        lead = f"The least precise is `{worst.name}`, at" if len(good) > 1 else "It lies at"
+        sentences.append(f"{lead} {extent}{' ' * bool(worst.unit)}{worst.unit}.")
+    for kind, text in (
+        ("one_sided", "There is a limit on one side only for {}."),
+        ("unbounded", "Nothing bounds {}."),
+        ("range_limited", "The limits on {} rest on the stated ranges, and not on the measurements."),
+        ("undetermined", "The profile of {} could not be completed."),
+    ):
+        if names := [row.name for row in parameters if row.kind == kind]:
+            sentences.append(text.format(named(names)))
+    if len(good) < len(parameters) and (saved := [r.name for r in table if r.is_quantity and r.kind in ("bounded", "local")]):
+        sentences.append(f"The derived {named(saved)} {'is' if len(saved) == 1 else 'are'} determined nonetheless.")
+    if fit and (fit.rival_drops < 4).any():
+        sentences.append("Other, separate parameter values fit about as well.")
+    if fit and not fit.adequate:
+        sentences.append("However, the residuals contradict the stated noise model, so these errors cannot be relied on.")
+    elif fit and fit.checks:
+        sentences.append("The residuals are consistent with the stated noise model.")
+    return " ".join(sentences)
