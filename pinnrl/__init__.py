@@ -1,0 +1,41 @@
+"""A compiler for identifiability audits."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pinnrl import analysis
+from pinnrl.files.errors import FileError
+from pinnrl.language.diagnostics import SpecError
+
+if TYPE_CHECKING:
+    from pinnrl.audit import Audit
+
+__all__ = ["FileError", "SpecError", "analysis", "compile"]
+
+
+def compile(
+    spec: str | os.PathLike[str],
+    *,
+    analyze: str | None = None,
+    seed: int = 0,
+    tolerance: float = 1e-3,
+    data_root: str | os.PathLike[str] | None = None,
+) -> "Audit":
+    """Checks a spec and runs its analyses. A string with a line break is the spec's text; anything else is its path.
+
+    Raises SpecError if the spec or its data are wrong, and FileError if the spec cannot be read. An analysis without a
+    trustworthy result is listed in the audit's `failures`.
+    """
+    from pinnrl import compiler  # imported here so that the command's `--help` is instant
+    from pinnrl.audit import Audit
+    from pinnrl.files.paths import DataFolder, read_spec
+    from pinnrl.language.source import Source
+    from pinnrl.progress import silent
+
+    if isinstance(spec, str) and ("\n" in spec or "\r" in spec):
+        source, folder = Source.of("spec.pid", spec), Path.cwd()
+    else:
+        source, folder = read_spec(Path(spec)), Path(spec).parent
+    checked = compiler.check(source, DataFolder(folder, None if data_root is None else Path(data_root)), analyze)
+    return Audit(compiler.analyse(checked, seed, tolerance, silent))

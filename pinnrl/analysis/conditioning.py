@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pinnrl.analysis.combinations import product
 from pinnrl.analysis.study import Finding, Severity, Study
 from pinnrl.analysis.wording import number
@@ -51,5 +53,7 @@ def run(study: Study) -> Conditioning:
     point, names = study.resolved.point, study.problem.names
     relative = study.information.spectrum(point)
     directions = [product(names, vector) for vector in relative.eigenvectors]
+    if (rank := np.count_nonzero(relative.eigenvalues)) < len(names) - 1:
+        directions[rank:] = [""] * (len(names) - rank)  # any basis of the null space would do, so none is singled out
     at_zero = [name for name, value in zip(names, point, strict=True) if value == 0]
     return Conditioning(study.information.spectrum(), relative, directions, at_zero)

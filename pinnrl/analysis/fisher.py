@@ -35,6 +35,12 @@ class Fisher:
         with np.errstate(invalid="ignore"):
             return self.study.sd * np.sqrt(np.r_[np.diag(self.matrix), np.full(len(self.sd) - len(self.matrix), np.nan)])
 
+    @property
+    def pairs(self) -> list[tuple[str, str, float]]:
+        """Each two bounded parameters with their correlation, the strongest first."""
+        names, known = self.study.problem.names, np.argwhere(np.triu(np.isfinite(self.correlation), 1))
+        return sorted(((names[i], names[j], self.correlation[i, j]) for i, j in known), key=lambda pair: -abs(pair[2]))
+
     def to_json(self) -> dict[str, Any]:
         keys = ("matrix", "rank", "covariance", "correlation", "sd", "combinations")
         information = self.study.information
@@ -46,7 +52,7 @@ class Fisher:
         }
 
     def findings(self) -> list[Finding]:
-        return [*self._without_effect(), *self._confounded(), *self._weak(), *self._correlated()]
+        return [*self._weak(), *self._correlated()]
 
     def methods(self) -> str:
         return (
@@ -54,25 +60,6 @@ class Fisher:
             "decomposition of the noise-weighted Jacobian, its columns scaled to unit length; a singular value within "
             "three times its numerical error was counted as zero."
         )
-
-    def _without_effect(self) -> list[Finding]:
-        idle = [name for name, own in zip(self.study.problem.names, np.diag(self.matrix), strict=True) if not own]
-        detail = "At this point, no observation responds to a small change by more than its numerical error."
-        advice = "Fix the value with `let`, or measure where and when it acts."
-        return [Finding(Severity.PROBLEM, f"The sensors do not respond to {named(idle)}", detail, advice)] if idle else []
-
-    def _confounded(self) -> list[Finding]:
-        names, has_effect = self.study.problem.names, np.diag(self.matrix) > 0
-        loose = [name for name, acts in zip(names, has_effect, strict=True) if acts and np.isinf(self.sd[name])]
-        if not loose:
-            return []
-        surplus = int(has_effect.sum()) - self.rank
-        detail = f"The Fisher matrix has rank {self.rank} for {len(names)} parameters: a change in one can be undone by the others."
-        if self.combinations:
-            verb = "is" if len(self.combinations) == 1 else "are"
-            detail += f" Near this point, only {named(self.combinations)} {verb} determined; less noise would not help."
-        advice = f"Fix {surplus} of them from other measurements, or add a sensor that responds to them differently."
-        return [Finding(Severity.PROBLEM, f"{named(loose)} cannot be told apart", detail, advice)]
 
     def _weak(self) -> list[Finding]:
         study = self.study
@@ -87,11 +74,10 @@ class Fisher:
         return [Finding(Severity.CAUTION, f"Large error for {named(weak)}", detail, advice)]
 
     def _correlated(self) -> list[Finding]:
-        names, upper = self.study.problem.names, np.triu(np.nan_to_num(self.correlation), 1)
-        pairs = sorted(np.argwhere(np.abs(upper) > _STRONG_CORRELATION).tolist(), key=lambda ij: -abs(upper[tuple(ij)]))
+        pairs = [pair for pair in self.pairs if abs(pair[2]) > _STRONG_CORRELATION]
         if not pairs:
             return []
-        listing = joined(f"`{names[i]}` with `{names[j]}` ({number(upper[i, j], 4)})" for i, j in pairs[:4])
+        listing = joined(f"`{first}` with `{second}` ({number(value, 4)})" for first, second, value in pairs[:4])
         detail = f"Beyond ±{_STRONG_CORRELATION}: {listing}{', and more' * (len(pairs) > 4)}. An error in one hides an error in the other."
         advice = "Report the correlation with the estimates, or add measurements in which the two act differently."
         return [Finding(Severity.CAUTION, "Some estimates are strongly correlated", detail, advice)]

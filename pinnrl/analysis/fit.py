@@ -17,7 +17,7 @@ from pinnrl.progress import Progress
 _ADVICE = {
     "size": "check the noise model, or estimate its scale with a parameter",
     "serial": "look for a pattern in the residuals that the model misses",
-    "means": "look for an offset between sensors or experiments",
+    "means": "check for an offset that the model lacks",
 }
 
 

@@ -79,8 +79,9 @@ class Profile:
             return {name: found for name, found in self.intervals.items() if found.verdict == verdict}
 
         found, threshold = [], number(self.threshold)
-        if loose := with_verdict("unbounded"):
-            detail = f"The profile stays under the threshold {threshold} to both ends of the range."
+        sd = self.study.by_name(self.study.sd)
+        if loose := [name for name in with_verdict("unbounded") if math.isfinite(sd[name])]:
+            detail = f"Despite a finite standard error, the profile stays under {threshold} to both ends of the range."
             advice = "Quote no estimate or error bar for these. Fix them, or change the experiment."
             found.append(Finding(Severity.PROBLEM, f"Nothing bounds {named(loose)}", detail, advice))
         if half := with_verdict("one_sided"):

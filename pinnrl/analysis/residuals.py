@@ -10,7 +10,7 @@ from scipy import sparse, special
 from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import number
 from pinnrl.arrays import Floats, Indices
-from pinnrl.model.problem import Problem, Sensor
+from pinnrl.model.problem import Axis, Problem, Sensor, Variable
 
 LEVEL = 1e-3
 
@@ -88,11 +88,16 @@ def _serial(problem: Problem, residuals: _Residuals) -> Tested:
     """The lag-one statistic, with its exact mean and variance after the fit (Durbin and Watson 1950)."""
     count, basis, freedom = len(residuals.values), residuals.basis, residuals.freedom
     for sensor, rows in problem.sensor_rows.items():
-        for name, keys in _orderings(problem, sensor):
-            cells, averages = _cells(keys, rows, count)
+        is_tested = False
+        for along in _orderings(problem, sensor):
+            if is_tested and not isinstance(along, Axis):
+                break
+            name, others = along.name, [v for c, v in sensor.coordinates.items() if c != along.symbol]
+            cells, averages = _cells(np.column_stack([*others, sensor.coordinates[along.symbol]]), rows, count)
             earlier = np.flatnonzero((cells[1:, :-1] == cells[:-1, :-1]).all(1))
             if len(earlier) < 4:
                 continue
+            is_tested = True
             before, after = averages[earlier], averages[earlier + 1]
             applied = (before.T @ (after @ basis) + after.T @ (before @ basis)) / 2
             trace = -float(np.sum(basis * applied))
@@ -104,15 +109,12 @@ def _serial(problem: Problem, residuals: _Residuals) -> Tested:
                 lag_one = float(first @ second / np.linalg.norm(first) / np.linalg.norm(second))
                 text = f"neighbours in `{name}` have a correlation of {number(lag_one, 2)}"
                 yield sensor.name, lag_one, 2 * float(special.ndtr(-abs(z))), text
-            break
 
 
-def _orderings(problem: Problem, sensor: Sensor) -> Iterator[tuple[str, Floats]]:
-    """Ways to line the observations up, the last column being the one to run along: time first, then the densest."""
-    time = problem.time.symbol if problem.time else None
-    columns = sensor.coordinates
-    for along in sorted(columns, key=lambda c: (c != time, -len(np.unique(columns[c])))):
-        yield along.name, np.column_stack([*(v for c, v in columns.items() if c != along), columns[along]])
+def _orderings(problem: Problem, sensor: Sensor) -> list[Variable]:
+    """What to line the observations up along: each axis, and failing those the covariate with the most values."""
+    variables = [problem.coordinates[coordinate] for coordinate in sensor.coordinates]
+    return sorted(variables, key=lambda v: (not isinstance(v, Axis), -len(np.unique(sensor.coordinates[v.symbol]))))
 
 
 def _means(problem: Problem, residuals: _Residuals) -> Tested:
@@ -140,6 +142,7 @@ def _means(problem: Problem, residuals: _Residuals) -> Tested:
             p = special.betaincc(freedom / 2, rest / 2, np.clip(explained / total, 0, 1))
         else:
             p = special.chdtrc(freedom, max(explained, 0))
-        ratio = math.sqrt(max(explained, 0) / freedom / (total / residuals.freedom if residuals.is_scaled else 1))
-        by = f"`{covariate.name}`" if covariate else "sensor"
-        yield covariate.name if covariate else "", ratio, float(p), f"means by {by} are {number(ratio)} times chance"
+        share = float(np.clip(explained / (total or 1), 0, 1))
+        each = f" for each `{covariate.name}`" if covariate else " for each sensor" * (len(cells) > 1)
+        text = f"an offset{each} would explain {share:.0%} of the squared residuals"
+        yield covariate.name if covariate else "", share, float(p), text

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pinnrl.analysis.catalogue import Plan, load
+from pinnrl.analysis.rank import rank_findings
 from pinnrl.analysis.study import Finding, Result, Severity, Study
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Untrustworthy, resolve
@@ -21,6 +22,10 @@ _MOST_RESTARTS = 6
 class Settings:
     seed: int = 0
     tolerance: float = 1e-3
+
+    def __post_init__(self) -> None:
+        if self.seed < 0 or not 1e-10 <= self.tolerance <= 0.1:
+            raise ValueError("the seed must not be negative, and the tolerance must lie from 1e-10 to 0.1")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Results:
             Finding(Severity.PROBLEM, f"No trustworthy result from {', '.join(names)}", f"{cause[0].upper()}{cause[1:]}.", advice)
             for cause, names in self.failures_by_cause.items()
         ]
+        found += rank_findings(self.study) if self.study else []
         found += [finding for result in self.analyses.values() for finding in result.findings()]
         return sorted(found, key=lambda finding: finding.severity)
 

@@ -15,26 +15,27 @@ def unit_text(unit: str) -> str:
     return re.sub(r"\^(-?[0-9]{1,2})(?![0-9.])", lambda power: superscript(int(power[1])), unit)
 
 
-def number(value: float, digits: int = 3, keep_zeros: bool = False) -> str:
+def number(value: float, digits: int = 3, keep_zeros: bool = False, beside: float = 0.0) -> str:
+    """A small number goes without a power of ten if it stands beside one that does."""
     if not math.isfinite(value):
         return "–" if math.isnan(value) else "∞" if value > 0 else "−∞"
     if value == 0:
         return "0"
     mantissa, _, power = f"{value:.{digits - 1}e}".partition("e")
     exponent = int(power)
-    is_plain = -4 < exponent < 5
+    is_plain = -4 < exponent < 5 or (-7 < exponent < 0 and 1e-3 <= abs(beside) < 1e5)
     text = f"{float(f'{mantissa}e{power}'):.{max(digits - 1 - exponent, 0)}f}" if is_plain else mantissa
     if "." in text and not keep_zeros:
         text = text.rstrip("0").rstrip(".")
     return text.replace("-", "−") + ("" if is_plain else f"×10{superscript(exponent)}")
 
 
-def to_error(value: float, error: float) -> str:
+def to_error(value: float, error: float, beside: float = 0.0) -> str:
     """The value with the digits that two digits of its error support."""
     if not (math.isfinite(value) and value and 0 < error < math.inf):
         return number(value, 4)
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2
-    return number(value, min(max(digits, 2), 12), keep_zeros=True)
+    return number(value, min(max(digits, 2), 12), keep_zeros=True, beside=beside)
 
 
 def percent(share: float) -> str:

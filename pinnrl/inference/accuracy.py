@@ -117,15 +117,15 @@ def accuracy_excess(model: StatisticalModel, tolerance: float, with_shift: bool 
     return excess
 
 
-def resolve(model: StatisticalModel, point: Floats, tolerance: float) -> Resolved:
-    """Refines around a point until the Jacobian meets the tolerance and the rank is clear."""
-    has_data = model.data is not None
+def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: bool = True) -> Resolved:
+    """Refines around a point until the Jacobian meets the tolerance, and for an audit until estimates and rank are firm."""
+    has_data = is_audit and model.data is not None
     model = refine(model, point, accuracy_excess(model, tolerance, with_shift=has_data))
-    if not has_data:
+    if is_audit and not has_data:
         model = refine(model, point, accuracy_excess(model, tolerance), _OPTIONAL_EFFORT)
     finest = model.at(replace(model.resolution, most_steps=None))
     at = finest.linearise(point[None])
-    for _ in range(1 + _DOUBT_ROUNDS):
+    for _ in range(1 + _DOUBT_ROUNDS * is_audit):
         finer = finest.finer()
         coarse = at if finest.resolution.tolerance else finest.rounding_badly().linearise(point[None])
         fine = finer.linearise(point[None])

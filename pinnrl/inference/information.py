@@ -107,5 +107,5 @@ class Information:
         root = scales[:, None] * seen.T * self.singular[self.is_seen]
         singular, vectors, _, work, _, _ = dgejsv(root, joba=2, jobu=1, jobv=3, jobr=0, jobp=1)
         eigenvalues = np.r_[(singular[:rank] * work[0] / work[1]) ** 2, np.zeros(count - rank)]
-        signs = np.sign(vectors[np.abs(vectors).argmax(0), np.arange(count)])
+        signs = np.sign(vectors[np.abs(vectors).round(6).argmax(0), np.arange(count)])
         return Spectrum(eigenvalues, (vectors * signs).T + 0.0)

@@ -18,6 +18,7 @@ _AGREEMENT = 0.04  # in the root of the drop
 _MOST_REPAIRS = 4
 _REPAIR_EFFORT = 1e6
 _CURVE_POINTS = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.88, 1.12, 1.25, 1.4])
+_OPEN_CURVE_POINTS = np.geomspace(0.02, 1, 10)
 
 
 def targets(model: StatisticalModel, at: Linearisation) -> list[Target]:
@@ -116,9 +117,10 @@ def _curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
     requests = []
     for end in ends:
         side, reach = end.side, end.side.distance(end.last.coordinate)
+        distances = reach * _CURVE_POINTS
         if end.kind != "crossing":
-            reach = min(reach, (7 if side.target.shift is not None else 20 * side.first_step)) / _CURVE_POINTS[-1]
-        distances = [d for d in reach * _CURVE_POINTS if 0 < d <= side.distance(side.limit)]
+            distances = min(reach, 7 if side.target.shift is not None else 20 * side.first_step) * _OPEN_CURVE_POINTS
+        distances = distances[(distances > 0) & (distances <= side.distance(side.limit))]
         requests.append([side.request(d, [side.trail[0], *end.inside, end.last], _slack(end)) for d in distances])
     found = iter(slicer([request for group in requests for request in group]))
     curves = [[next(found) for _ in group] for group in requests]

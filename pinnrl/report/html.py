@@ -21,7 +21,7 @@ from pinnrl.resources import RESOURCES
 
 def _prose(text: str) -> Markup:
     """Escapes text, and sets what stands in backticks as code."""
-    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Literal, cast
 from pinnrl.analysis.fit import Fit
 from pinnrl.analysis.profile import Interval, Profile
 from pinnrl.analysis.results import Results
-from pinnrl.analysis.wording import counted, named, number, percent, to_error, unit_text
+from pinnrl.analysis.wording import counted, joined, named, number, percent, to_error, unit_text
 
 Tone = Literal["good", "weak", "bad"]
 
@@ -52,9 +52,9 @@ def rows(results: Results) -> list[Row]:
             kind, ends, (verdict, spread) = interval.verdict, _ends(interval, value), _verdict(interval, value)
         tone: Tone = "bad" if kind not in ("bounded", "local") else "good" if spread < 0.5 else "weak"
         if fit and not fit.adequate and tone != "bad":
-            verdict, tone = f"{verdict}, if the model held", "weak"
+            verdict, tone = f"{verdict} if the model held", "weak"
         shown = to_error(value, error) if fit else number(value, 4)
-        is_quantity, error_text = index >= len(study.problem.parameters), number(error, 2, keep_zeros=True)
+        is_quantity, error_text = index >= len(study.problem.parameters), number(error, 2, True, value)
         found.append(Row(estimand.name, is_quantity, shown, unit_text(estimand.unit), error_text, ends, verdict, tone, kind, spread))
     return found
 
@@ -65,9 +65,16 @@ def _precision(spread: float, half_width: float) -> str:
 
 def _ends(interval: Interval, value: float) -> str:
     def end(bound: float) -> str:
-        return "?" if math.isnan(bound) else "open" if math.isinf(bound) else to_error(bound, abs(bound - value) / 2)
+        return "?" if math.isnan(bound) else to_error(bound, abs(bound - value) / 2, value)
 
-    return "open" if interval.verdict == "unbounded" else f"{end(interval.lower)} to {end(interval.upper)}"
+    match math.isinf(interval.lower), math.isinf(interval.upper):
+        case True, True:
+            return "open"
+        case True, False:
+            return f"up to {end(interval.upper)}"
+        case False, True:
+            return f"from {end(interval.lower)} up"
+    return f"{end(interval.lower)} to {end(interval.upper)}"
 
 
 def _verdict(interval: Interval, value: float) -> tuple[str, float]:
@@ -105,9 +112,10 @@ def paragraph(results: Results, table: list[Row]) -> str:
     good = [row for row in parameters if row.kind in ("bounded", "local")]
     if len(good) == len(parameters):
         share = {1: f"`{good[0].name}`", 2: "both parameters"}.get(len(good), f"all {len(good)} parameters")
+    elif good:
+        share = f"{len(good)} of the {len(parameters)} parameters ({named(row.name for row in good)})"
     else:
-        share = f"{len(good) or 'none'} of the {counted(len(parameters), 'parameter')}"
-        share += f" ({named(row.name for row in good)})" if good else ""
+        share = {1: "no parameter", 2: "neither parameter"}.get(len(parameters), f"none of the {len(parameters)} parameters")
     basis = f"{percent(profile.level)} profile intervals" if profile else "the local Fisher information"
     sentences = [f"{opening}, {subject} {share}, judged by {basis}."]
     if good:
@@ -115,8 +123,9 @@ def paragraph(results: Results, table: list[Row]) -> str:
         extent = worst.interval if profile else f"{worst.value} ± {worst.error}"
         lead = f"The least precise is `{worst.name}`, at" if len(good) > 1 else "It lies at"
         sentences.append(f"{lead} {extent}{' ' * bool(worst.unit)}{worst.unit}.")
+    if limits := [f"`{row.name}` is {row.verdict.partition(';')[0]}" for row in parameters if row.kind == "one_sided"]:
+        sentences.append(f"There are one-sided limits only: {joined(limits[:4] + ['others'] * (len(limits) > 4))}.")
     for kind, text in (
-        ("one_sided", "There is a limit on one side only for {}."),
         ("unbounded", "Nothing bounds {}."),
         ("range_limited", "The limits on {} rest on the stated ranges, and not on the measurements."),
         ("undetermined", "The profile of {} could not be completed."),

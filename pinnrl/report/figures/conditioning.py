@@ -20,9 +20,10 @@ def draw(result: Conditioning, scenes: list[Scene]) -> dict[str, list[Picture]]:
     axes.axhline(1, color=FAINT, ls="--", lw=0.8)
     axes.text(0.6, 1, "100% error", color=FAINT, size=6.5, va="bottom")
     axes.plot(order[~is_zero], values[~is_zero], "o", color=COLOURS[0], ms=5 if is_small else 3)
+    axes.plot(order[is_zero], np.full(is_zero.sum(), floor), "v", color=COLOURS[1], ms=6)
     if is_zero.any():
-        axes.plot(order[is_zero], np.full(is_zero.sum(), floor), "v", color=COLOURS[1], ms=6, label="zero")
-        axes.legend(loc="upper right")
+        place = (order[is_zero].mean(), floor)
+        axes.annotate("zero", place, (0, 6), textcoords="offset points", ha="center", size=7, color=COLOURS[1])
     axes.set(yscale="log", xlim=(0.5, len(values) + 0.5), ylim=(floor / 3, max(values[0], 1) * 10))
     axes.set_xlabel("direction, stiffest first")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -13,7 +13,7 @@ from pinnrl.report.figures.model import Scene
 
 def draw(result: Fisher, scenes: list[Scene]) -> dict[str, list[Picture]]:
     bounded = np.flatnonzero(np.isfinite(np.diag(result.correlation)))
-    if len(bounded) < 2:
+    if len(bounded) < 3:
         return {"correlation": []}
     names = [result.study.problem.names[i] for i in bounded]
     figure = canvas.panel(*((HALF, 2.6) if len(names) <= 6 else (WHOLE, 5.6)))
@@ -30,6 +30,9 @@ def signed_matrix(figure: Figure, matrix: Floats, column_names: list[str], meani
     is_crowded = sum(map(len, column_names)) > 8 * figure.get_figwidth()
     canvas.name_ticks(axes.xaxis, column_names, rotation=90 if is_crowded else 0)
     axes.tick_params(length=0)
+    for draw_line, count in ((axes.axhline, len(matrix)), (axes.axvline, len(column_names))):
+        for between in np.arange(count - 1 if count <= 20 else 0) + 0.5:
+            draw_line(between, color="white", lw=1.5)
     axes.spines[:].set_visible(False)
     for (row, column), value in np.ndenumerate(matrix if len(matrix) <= 2 * figure.get_figwidth() else []):
         text = f"{round(value, 2) + 0.0:.2f}" if abs(value) < 0.995 else f"{value:.3f}"

@@ -43,7 +43,7 @@ def draw(result: Profile, scenes: list[Scene]) -> dict[str, list[Picture]]:
                 axes.text(place, 0.42, word, transform=axes.transAxes, ha=side, size=7, color=COLOURS[0])
         axes.set(xscale="log" if is_logarithmic else "linear", xlim=(left, right), ylim=(-0.04 * top, top))
         label(axes.xaxis, estimand.name, estimand.unit, 4 if width == THIRD else 5)
-        label(axes.yaxis, "2 × drop in log-likelihood", ticks=4)
+        label(axes.yaxis, "2 × drop in log L", ticks=4)
         pictures.append(picture(figure, f"The profile of {estimand.name}: {interval.verdict.replace('_', ' ')}"))
     return {"profiles": pictures}
 

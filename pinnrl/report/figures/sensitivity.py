@@ -85,7 +85,8 @@ def _accumulation(result: Sensitivity, columns: list[int]) -> list[Picture]:
     assert problem.time is not None
     figure, every = canvas.panel(WHOLE, 1.9), 1 + len(times) // 1000
     axes, gathered = figure.subplots(), 100 * np.cumsum(result.time_shares, axis=0)[::every]
-    handles = [axes.step(times[::every], gathered[:, c], where="post", **_line_style(i))[0] for i, c in enumerate(columns)]
+    marker = "o" if len(times) < 25 else ""
+    handles = [axes.plot(times[::every], gathered[:, c], marker=marker, ms=3, **_line_style(i))[0] for i, c in enumerate(columns)]
     axes.set(ylim=(0, 104), xscale="log" if times[0] > 0 and np.median(times) < 0.02 * times[-1] else "linear")
     label(axes.xaxis, problem.time.name, problem.time.unit, 7)
     label(axes.yaxis, "information so far", "%")

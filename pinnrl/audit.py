@@ -1,0 +1,113 @@
+"""What `pinnrl.compile` returns."""
+
+import html
+import os
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+from warnings import warn
+
+from pinnrl import compiler
+from pinnrl.analysis.conditioning import Conditioning
+from pinnrl.analysis.fisher import Fisher
+from pinnrl.analysis.fit import Fit
+from pinnrl.analysis.profile import Profile
+from pinnrl.analysis.results import Results
+from pinnrl.analysis.sensitivity import Sensitivity
+from pinnrl.analysis.study import Finding, Study
+from pinnrl.inference.accuracy import Untrustworthy
+from pinnrl.inference.prediction_map import PredictionMap
+from pinnrl.progress import silent
+from pinnrl.report import summary
+from pinnrl.report.bundle import FILE_NAMES
+from pinnrl.report.results_json import to_document
+
+
+class Audit:
+    """The results of a spec. An analysis that did not run raises AttributeError, and one that failed Untrustworthy."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """The content of results.json."""
+        return to_document(self._results)
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return dict(self._results.failures)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._results.findings
+
+    @property
+    def parameters(self) -> list[str]:
+        return self._results.problem.names
+
+    @property
+    def point(self) -> dict[str, float]:
+        return self._study.by_name(self._study.values.tolist())
+
+    @property
+    def fit(self) -> Fit:
+        return cast(Fit, self._analysis("fit"))
+
+    @property
+    def sensitivity(self) -> Sensitivity:
+        return cast(Sensitivity, self._analysis("sensitivity"))
+
+    @property
+    def fisher(self) -> Fisher:
+        return cast(Fisher, self._analysis("fisher"))
+
+    @property
+    def conditioning(self) -> Conditioning:
+        return cast(Conditioning, self._analysis("conditioning"))
+
+    @property
+    def profile(self) -> Profile:
+        return cast(Profile, self._analysis("profile"))
+
+    @cached_property
+    def predict(self) -> PredictionMap:
+        resolved = self._study.resolved
+        return PredictionMap(resolved.model, resolved.point, self._results.settings.tolerance)
+
+    @cached_property
+    def html(self) -> str:
+        from pinnrl.report.html import render_html  # Matplotlib loads only for those who look
+
+        return render_html(self._results, silent)
+
+    def write(self, folder: str | os.PathLike[str], formats: Collection[str] = ("html", "pdf", "json")) -> list[Path]:
+        if isinstance(formats, str) or not set(formats) <= set(FILE_NAMES):
+            raise ValueError(f"formats must be a list of some of {list(FILE_NAMES)}")
+        written = compiler.write(self._results, Path(folder), formats, silent)
+        for note in written.notes:
+            warn(note, stacklevel=2)
+        return written.paths
+
+    def __repr__(self) -> str:
+        return summary.paragraph(self._results, summary.rows(self._results))
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the report's styles out of the notebook.
+        style = "width: 100%; height: 48em; border: 1px solid #d5dae1; resize: vertical"
+        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return f'<div><iframe title="Identifiability audit" sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
+
+    @property
+    def _study(self) -> Study:
+        if self._results.study is None:
+            raise Untrustworthy(next(iter(self.failures.values())))
+        return self._results.study
+
+    def _analysis(self, name: str) -> object:
+        if name in self._results.analyses:
+            return self._results.analyses[name]
+        if name in self.failures:
+            raise Untrustworthy(self.failures[name])
+        raise AttributeError(f"`{name}` did not run; it needs {'data' if name == 'fit' else f'`analyze {name}`'}")
