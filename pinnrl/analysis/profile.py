@@ -12,7 +12,7 @@ from pinnrl.analysis.study import Finding, Severity, Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Untrustworthy
-from pinnrl.inference.intervals import confirm, sides_of, targets
+from pinnrl.inference.intervals import confirm, draw_curves, sides_of, targets
 from pinnrl.inference.slices import Slice, Slicer, Target
 from pinnrl.inference.walk import DECADES_SCANNED, End, check_for_better, walk_all
 
@@ -152,7 +152,8 @@ def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
     check_for_better(slicer.best)
     study.progress("profile: finding the ends", 0, 0)
     ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, cutoff)])
-    ends, curves = confirm(slicer, point, ends, study.progress)
+    study.progress("profile: drawing the curves", 0, 0)
+    ends, curves = confirm(slicer, point, ends, draw_curves(slicer, ends), study.progress)
     intervals = []
     for index, target in enumerate(profiled):
         own = slice(2 * index, 2 * index + 2)
@@ -172,7 +173,7 @@ def _with_other_pieces(
         is_known = any(math.isclose(value, target.value(lower.inside[0].coordinate), rel_tol=1e-4) for lower, _ in pairs)
         if drop < 0.95 * cutoff and math.isfinite(target.coordinate(value)) and not is_known:
             found = walk_all(slicer, sides_of(model, at, target, cutoff, max(drop, 0)))
-            more_ends, more_curves = confirm(slicer, study.resolved.point, found, study.progress, is_main=False)
+            more_ends, more_curves = confirm(slicer, study.resolved.point, found, draw_curves(slicer, found), study.progress, is_main=False)
             pairs.append((more_ends[0], more_ends[1]))
             branches.append(_branch(more_ends, more_curves))
     heights = [([s.coordinate for s in branch], [s.drop for s in branch]) for branch in branches]

@@ -71,13 +71,11 @@ def _curvature(root: Floats, gradient: Floats, sizes: Floats) -> tuple[Floats, f
 
 
 def confirm(
-    slicer: Slicer, point: Floats, ends: Sequence[End], progress: Progress, is_main: bool = True
+    slicer: Slicer, point: Floats, ends: list[End], curves: list[list[Slice]], progress: Progress, is_main: bool = True
 ) -> tuple[list[End], list[list[Slice]]]:
-    """The ends after every check, and the slices that draw each one's curve. `is_main`: the walks began at `point`."""
+    """The ends and their curves after every check. `is_main`: the walks began at `point`."""
     fine = _checker(slicer.model, point)
-    ends = list(ends)
-    progress("profile: drawing the curves", 0, 0)
-    curves = _curves(slicer, ends)
+    ends, curves = list(ends), list(curves)
     for index, (end, curve) in enumerate(zip(ends, curves, strict=True)):
         progress("profile: confirming the ends", index, len(ends))
         checked, own, own_fine = end, slicer, fine
@@ -91,7 +89,7 @@ def confirm(
             if side is None or not repairs_left:
                 break
             checked = walk_all(own, [side])[0]
-            curve = _curves(own, [checked])[0]
+            curve = draw_curves(own, [checked])[0]
         if side or doubted:
             reach = checked.side.distance(doubted.coordinate if doubted else checked.last.coordinate)
             trusted = [s for s in checked.inside[1:] if checked.side.distance(s.coordinate) < reach]
@@ -113,7 +111,7 @@ def _slack(end: End) -> float:
     return 0.003 * max(end.side.distance(end.last.coordinate), end.side.first_step)
 
 
-def _curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
+def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
     requests = []
     for end in ends:
         side, reach = end.side, end.side.distance(end.last.coordinate)
