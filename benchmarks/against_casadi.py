@@ -38,8 +38,7 @@ def timed(work, *arguments):
     return work(*arguments), time.perf_counter() - start
 
 
-def bounds_and_ends(resolved, threshold):
-    model = resolved.at(resolved.resolution)  # a copy that remembers no solve
+def bounds_and_ends(model, threshold):
     point = model.ranges.nominal
     at = model.linearise(point[None])
     sd = Information.of(at.root[0], np.zeros_like(at.root[0])).parameter_sd
@@ -52,12 +51,13 @@ def compare(job, peer_script):
     exact = pinnrl.compile(SPECS / JOBS[job], analyze="fisher, profile", tolerance=1e-8)
     exact_sd = np.array(list(exact.fisher.sd.values()))
     exact_ends = np.array([(found.lower, found.upper) for found in exact.profile.intervals.values()])
-    model = StatisticalModel(exact.fisher.study.problem)
-    point, times = model.ranges.nominal, []
+    problem = exact.fisher.study.problem
+    point, times = problem.nominal, []
     for _ in range(ROUNDS):
         peer = json.loads(subprocess.check_output([sys.executable, peer_script, job]))
-        resolved, refining = timed(resolve, model, point, 1e-3)
-        (sd, slicer, ends), solving = timed(bounds_and_ends, resolved.model, exact.profile.threshold)
+        resolved, refining = timed(resolve, StatisticalModel(problem), point, 1e-3)
+        model = StatisticalModel(problem).at(resolved.model.resolution)  # a new one, which remembers no solve
+        (sd, slicer, ends), solving = timed(bounds_and_ends, model, exact.profile.threshold)
         curves, drawing = timed(draw_curves, slicer, ends)
         _, confirming = timed(confirm, slicer, point, ends, curves, silent)
         times.append((peer["solve_seconds"], solving, drawing, refining + confirming))

@@ -84,6 +84,10 @@ class Fit:
             detail = f"There are only {counted(model.size, 'observation')}, which the other parameters can match exactly."
             advice = "State the noise scale, or add observations."
             found.append(Finding(Severity.PROBLEM, "The noise scale cannot be estimated", detail, advice))
+        elif study.noise_is_rounding:
+            detail = "The data lie on the model to the last digit, so the standard errors measure only rounding."
+            advice = "If the data are simulated, add noise to them or state its size."
+            found.append(Finding(Severity.CAUTION, "The data have no noise", detail, advice))
         if self.starts and (ends := [names[i] for i in np.flatnonzero(model.ranges.at_an_end(point))]):
             detail = "The best fit may lie beyond it, and a standard error does not describe an estimate at an end."
             advice = "Read the profile interval instead, and check that the range is what the physics demands."

@@ -12,9 +12,9 @@ from pinnrl.analysis.study import Finding, Severity, Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Untrustworthy
-from pinnrl.inference.intervals import confirm, draw_curves, sides_of, targets
+from pinnrl.inference.intervals import confirm, draw_curves, held_by_range, rests_on_range, sides_of, targets
 from pinnrl.inference.slices import Slice, Slicer, Target
-from pinnrl.inference.walk import DECADES_SCANNED, End, check_for_better, walk_all
+from pinnrl.inference.walk import DECADES_SCANNED, End, walk_all
 
 _MISLEADING = 0.25  # by how much an end may differ from the Gaussian one, as a share of the half-width
 
@@ -27,7 +27,8 @@ class Interval:
     upper: float
     pieces: list[tuple[float, float]]
     scanned: tuple[float, float]  # how far the profile was followed on each side
-    limited_by: list[str]  # the parameters at an end of their range where this interval ends
+    at_range_end: list[str]  # the other parameters that are at an end of their range where this interval ends
+    limited_by: list[str]  # those of them without whose range it would not end
     values: Floats
     drops: Floats
 
@@ -45,6 +46,7 @@ class Interval:
             **ends,
             "verdict": self.verdict,
             "pieces": [piece for piece in self.pieces if not np.isnan(piece).any()],
+            "at_range_end": self.at_range_end,
             "limited_by": self.limited_by,
             "scanned": self.scanned,
             "curve": {"value": self.values, "drop": self.drops},
@@ -97,9 +99,14 @@ class Profile:
             found.append(Finding(Severity.PROBLEM, f"Only one limit is found for {named(half)}", detail, advice))
         if limited := with_verdict("range_limited"):
             others = named(dict.fromkeys(name for interval in limited.values() for name in interval.limited_by))
-            detail = f"At an end of the interval, {others} is held by its range, so that end is an assumption."
+            detail = f"The profile rises only because the range of {others} ends, so that limit is an assumption."
             advice = "Justify the range, or widen it to see what the data alone allow."
             found.append(Finding(Severity.PROBLEM, f"The limits on {named(limited)} come from a range", detail, advice))
+        if touching := {name: i.at_range_end for name, i in self.intervals.items() if i.at_range_end and not i.limited_by}:
+            others = named(dict.fromkeys(name for names in touching.values() for name in names))
+            detail = f"At an end of the interval, the best fit lies at an end of the range of {others}."
+            advice = "Nothing, if the range is physical; a wider one would widen the interval."
+            found.append(Finding(Severity.NOTE, f"A range narrows the interval of {named(touching)}", detail, advice))
         if split := {name: i.pieces for name, i in self.intervals.items() if len(i.pieces) > 1}:
             name, pieces = next(iter(split.items()))
             detail = f"For `{name}` the pieces are {joined(f'{number(a)} to {number(b)}' for a, b in pieces)}."
@@ -148,8 +155,9 @@ def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
         raise Untrustworthy("there are too few observations to estimate the noise scale, so no threshold exists")
     else:
         cutoff = model.size * math.log1p(special.stdtrit(freedom, (1 + level) / 2) ** 2 / freedom)
+    if study.noise_is_rounding:
+        raise Untrustworthy("the noise is as small as the rounding error of the predictions; state a realistic size for it")
     slicer, profiled = Slicer(model, point), targets(model, at)
-    check_for_better(slicer.best)
     study.progress("profile: finding the ends", 0, 0)
     ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, cutoff)])
     study.progress("profile: drawing the curves", 0, 0)
@@ -169,7 +177,7 @@ def _with_other_pieces(
     for rival in study.rivals:
         at = model.linearise(rival[None])
         drop, cutoff = slicer.drop_at(at), ends[0].side.threshold
-        value = rival[target.index] if target.is_parameter else at.prediction.values[0, target.index]
+        value = target.value_at(at)
         is_known = any(math.isclose(value, target.value(lower.inside[0].coordinate), rel_tol=1e-4) for lower, _ in pairs)
         if drop < 0.95 * cutoff and math.isfinite(target.coordinate(value)) and not is_known:
             found = walk_all(slicer, sides_of(model, at, target, cutoff, max(drop, 0)))
@@ -192,8 +200,10 @@ def _branch(ends: list[End], curves: list[list[Slice]]) -> list[Slice]:
 
 
 def _interval(study: Study, target: Target, pairs: Sequence[tuple[End, End]], slices: list[Slice]) -> Interval:
+    is_constant = not target.is_parameter and all(len(end.inside) == 1 and end.kind == "open" for end in pairs[0])
+
     def reach(end: End) -> float:
-        return end.side.direction * math.inf if end.kind == "open" else target.value(end.last.coordinate)
+        return end.side.direction * math.inf if end.kind == "open" and not is_constant else target.value(end.last.coordinate)
 
     def bound(end: End) -> float:
         return math.nan if end.kind == "undetermined" else reach(end)
@@ -205,9 +215,9 @@ def _interval(study: Study, target: Target, pairs: Sequence[tuple[End, End]], sl
         else:
             merged.append([lower, upper])
     lower, upper = next(piece for piece in merged if reach(piece[1]) >= reach(pairs[0][1]))
-    ranges, names = study.resolved.model.ranges, study.problem.names
-    held = np.any([ranges.at_an_end(end.last.point) & (end.kind == "crossing") for end in (lower, upper)], axis=0)
-    limited_by = [names[i] for i in np.flatnonzero(held) if not (target.is_parameter and i == target.index)]
+    model, names = study.resolved.model, np.array(study.problem.names)
+    held = [held_by_range(model, end) for end in (lower, upper)]
+    limiting = [mask & (mask.any() and rests_on_range(model, end)) for mask, end in zip(held, (lower, upper), strict=True)]
     slices = sorted(slices, key=lambda found: (found.coordinate, found.drop))
     coordinates, first = np.unique([found.coordinate for found in slices], return_index=True)
     return Interval(
@@ -215,7 +225,8 @@ def _interval(study: Study, target: Target, pairs: Sequence[tuple[End, End]], sl
         bound(upper),
         [(bound(a), bound(b)) for a, b in merged],
         (target.value(lower.last.coordinate), target.value(upper.last.coordinate)),
-        limited_by,
+        names[held[0] | held[1]].tolist(),
+        names[limiting[0] | limiting[1]].tolist(),
         np.array([target.value(coordinate) for coordinate in coordinates]),
         np.array([max(slices[i].drop, 0.0) for i in first]),
     )

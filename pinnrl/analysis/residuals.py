@@ -41,12 +41,12 @@ class _Residuals:
 
 def check_residuals(study: Study, is_fitted: bool) -> list[Check]:
     model, at = study.resolved.model, study.resolved.at
-    values, signal = -at.residual[0, : model.size], at.prediction.values[0, : model.size] / at.sd[0]
+    values = -at.residual[0, : model.size]
     root = at.root[0, : model.size] / study.information.lengths * ~study.resolved.comparison.is_faint
     left, singular, _ = np.linalg.svd(root, full_matrices=False)
     rank = min(int((singular > 1e-12).sum()), study.information.rank - int(model.is_noise_scale.sum()))
     residuals = _Residuals(values, left[:, : max(rank, 0) * is_fitted], is_fitted and bool(model.is_noise_scale.any()))
-    if residuals.freedom < 1 or (residuals.is_scaled and np.linalg.norm(values) < 1e-14 * np.linalg.norm(signal)):
+    if residuals.freedom < 1 or study.noise_is_rounding:
         return []
     checks = []
     for kind, test in (("size", _sizes), ("serial", _serial), ("means", _means)):

@@ -10,8 +10,8 @@ from pinnrl.analysis.rank import rank_findings
 from pinnrl.analysis.study import Finding, Result, Severity, Study
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Untrustworthy, resolve
+from pinnrl.inference.slices import BetterOptimum
 from pinnrl.inference.statistical_model import StatisticalModel
-from pinnrl.inference.walk import BetterOptimum
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
 

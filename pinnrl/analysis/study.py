@@ -59,6 +59,12 @@ class Study:
     def estimands(self) -> list[Variable]:
         return [*self.problem.parameters, *self.problem.quantities]
 
+    @property
+    def noise_is_rounding(self) -> bool:
+        """Whether the noise is as small as a float's last digit, as when its scale is estimated from exact data."""
+        at = self.resolved.at
+        return bool(np.sqrt(np.mean((at.prediction.values[0, : self.resolved.model.size] / at.sd[0]) ** 2)) > 1e14)
+
     def by_name(self, values: Any) -> dict[str, Any]:
         return dict(zip((estimand.name for estimand in self.estimands), values, strict=True))
 

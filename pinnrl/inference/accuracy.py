@@ -16,7 +16,7 @@ Excess = Callable[[Linearisation, Linearisation], float]
 
 _WANTED_SHIFT = 0.02  # in standard errors
 _MOST_SHIFT = 0.1
-_IMMATERIAL = 0.01  # a parameter whose doubling moves the whole record by fewer noise levels has no effect
+IMMATERIAL = 0.01  # a parameter whose doubling moves the whole record by fewer noise levels has no effect
 _MOST_ROUNDS = 60
 _MOST_EFFORT = 8e6
 _OPTIONAL_EFFORT = 5e5
@@ -48,7 +48,7 @@ class Comparison:
     def is_faint(self) -> Mask:
         """Columns that are lost in their own error, and far too small to matter."""
         lengths, errors = self._columns
-        return (errors > self.tolerance * lengths) & ((lengths + errors) * self._sizes < _IMMATERIAL)
+        return (errors > self.tolerance * lengths) & ((lengths + errors) * self._sizes < IMMATERIAL)
 
     @cached_property
     def jacobian_error(self) -> float:
@@ -123,26 +123,35 @@ def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: 
     model = refine(model, point, accuracy_excess(model, tolerance, with_shift=has_data))
     if is_audit and not has_data:
         model = refine(model, point, accuracy_excess(model, tolerance), _OPTIONAL_EFFORT)
-    finest = model.at(replace(model.resolution, most_steps=None))
-    at = finest.linearise(point[None])
-    for _ in range(1 + _DOUBT_ROUNDS * is_audit):
-        finer = finest.finer()
-        coarse = at if finest.resolution.tolerance else finest.rounding_badly().linearise(point[None])
-        fine = finer.linearise(point[None])
-        for attempt in (at, coarse, fine):
-            if not attempt.is_complete:
-                raise Untrustworthy(model.why_undefined(attempt))
-        comparison, finest, at = Comparison(model, coarse, fine, tolerance), finer, fine
+    comparison, finest = _compare(model.at(replace(model.resolution, most_steps=None)), point, tolerance)
+    for _ in range(_DOUBT_ROUNDS * is_audit):
+        solve, resolution = comparison.fine.prediction.solve, finest.resolution
         is_in_doubt = comparison.information.is_in_doubt or comparison.is_faint.any()
-        if not (is_in_doubt and _can_double(finer.resolution) and finer.effort(fine) < _OPTIONAL_EFFORT):
+        if not (solve and is_in_doubt and _can_double(resolution) and finest.effort(comparison.fine) < _OPTIONAL_EFFORT):
             break
-    cause = "a feature is too sharp, or the dynamics too sensitive" if at.prediction.solve else "rounding errors are large"
+        try:
+            # Past the rounding error, steps multiply and nothing is gained.
+            comparison, finest = _compare(finest.at(replace(resolution, most_steps=int(solve.steps.max()) + 100)), point, tolerance)
+        except Untrustworthy:
+            break
+    cause = "a feature is too sharp, or the dynamics too sensitive" if model.resolution.tolerance else "rounding errors are large"
     if comparison.relative_excess > 1:
         error = comparison.relative_excess * tolerance
         raise Untrustworthy(f"the sensitivities are uncertain by {error:.1e}, above the tolerance {tolerance:g}: {cause}")
     if has_data and comparison.shift > _MOST_SHIFT:
         raise Untrustworthy(f"numerical error could move the estimate by {comparison.shift:.2g} standard errors: {cause}")
     return Resolved(model, finest, comparison)
+
+
+def _compare(model: StatisticalModel, point: Floats, tolerance: float) -> tuple[Comparison, StatisticalModel]:
+    """The model against a finer one, and that one. A formula is its own finer one, and is held against worse rounding."""
+    coarser, finer = (model, model.finer()) if model.resolution.tolerance else (model.rounding_badly(), model)
+    pair = []
+    for each in (coarser, finer):
+        pair.append(each.linearise(point[None]))
+        if not pair[-1].is_complete:
+            raise Untrustworthy(model.why_undefined(pair[-1]))
+    return Comparison(model, pair[0], pair[1], tolerance), finer
 
 
 def refine(model: StatisticalModel, point: Floats, excess: Excess, most_effort: float = _MOST_EFFORT) -> StatisticalModel:

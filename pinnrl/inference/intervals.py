@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats
-from pinnrl.inference.accuracy import refine
+from pinnrl.arrays import Floats, Mask
+from pinnrl.inference.accuracy import IMMATERIAL, refine
 from pinnrl.inference.slices import Slice, Slicer, Target
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
-from pinnrl.inference.walk import DECADES_SCANNED, End, Side, check_for_better, walk_all
+from pinnrl.inference.walk import DECADES_SCANNED, End, Side, walk_all
 from pinnrl.progress import Progress
 
 _AGREEMENT = 0.04  # in the root of the drop
@@ -30,7 +30,7 @@ def targets(model: StatisticalModel, at: Linearisation) -> list[Target]:
     found = [Target(i, True, float(shifts[i]) if ranges.is_positive[i] else None) for i in range(len(point))]
     positive = {p.symbol: sp.Dummy(positive=True) for p in problem.parameters if p.lower >= 0}
     for row, quantity in enumerate(problem.quantities, model.size):
-        is_positive = quantity.expression.xreplace(positive).is_positive and at.prediction.values[0, row] > 0
+        is_positive = quantity.expression.xreplace(positive).is_nonnegative and at.prediction.values[0, row] > 0
         found.append(Target(row, False, 0.0 if is_positive else None))
     return found
 
@@ -38,11 +38,10 @@ def targets(model: StatisticalModel, at: Linearisation) -> list[Target]:
 def sides_of(model: StatisticalModel, at: Linearisation, target: Target, threshold: float, drop: float = 0) -> list[Side]:
     """The lower and the upper side from a point, each with a first step of the size that the curvature suggests."""
     ranges, point, index = model.ranges, at.points[0], target.index
+    value, gradient = target.value_at(at), target.gradient_at(at)
     if target.is_parameter:
-        value, gradient = point[index], np.eye(len(point))[index]
         size, ends = ranges.typical[index], (ranges.lower[index], ranges.upper[index])
     else:
-        value, gradient = at.prediction.values[0, index], at.prediction.jacobian[0, index]
         size, ends = np.linalg.norm(gradient * np.maximum(np.abs(point), ranges.typical)) or 1.0, (-np.inf, np.inf)
     tangent, sd, least_sd = _curvature(at.root[0], gradient, np.maximum(np.abs(point), ranges.typical))
     start, stretch = target.coordinate(value), target.stretch(value)
@@ -61,7 +60,9 @@ def sides_of(model: StatisticalModel, at: Linearisation, target: Target, thresho
 
 def _curvature(root: Floats, gradient: Floats, sizes: Floats) -> tuple[Floats, float, float]:
     """How the best fit moves as a function changes; the function's error, and that error were all else known."""
-    _, singular, right = np.linalg.svd(np.vstack([root * sizes, 1e-6 * np.eye(len(sizes))]), full_matrices=False)
+    relative = root * sizes
+    relative *= np.linalg.norm(relative, axis=0) > IMMATERIAL  # such a parameter would be sent to infinity to help
+    _, singular, right = np.linalg.svd(np.vstack([relative, 1e-6 * np.eye(len(sizes))]), full_matrices=False)
     along = right @ (gradient * sizes) / singular
     variance = float(along @ along)
     if not variance:
@@ -70,11 +71,26 @@ def _curvature(root: Floats, gradient: Floats, sizes: Floats) -> tuple[Floats, f
     return sizes * (right.T @ (along / singular)) / variance, math.sqrt(variance), 1 / effect if effect else 0.0
 
 
+def held_by_range(model: StatisticalModel, end: End) -> Mask:
+    """The other parameters that are at an end of their range where the profile crosses the threshold."""
+    is_held = model.ranges.at_an_end(end.last.point) & (end.kind == "crossing")
+    if end.side.target.is_parameter:
+        is_held[end.side.target.index] = False
+    return is_held
+
+
+def rests_on_range(model: StatisticalModel, end: End) -> bool:
+    """Whether, by the curvature there, the end would lie many times further out if no range held the others."""
+    at, side = model.linearise(end.last.point[None]), end.side
+    sd = _curvature(at.root[0], side.target.gradient_at(at), np.maximum(np.abs(at.points[0]), model.ranges.typical))[1]
+    return math.sqrt(side.threshold) * sd > 5 * side.distance(end.last.coordinate) * side.target.stretch(side.target.value_at(at))
+
+
 def confirm(
     slicer: Slicer, point: Floats, ends: list[End], curves: list[list[Slice]], progress: Progress, is_main: bool = True
 ) -> tuple[list[End], list[list[Slice]]]:
     """The ends and their curves after every check. `is_main`: the walks began at `point`."""
-    fine = _checker(slicer.model, point)
+    fine = Slicer(slicer.model.second_opinion(), point)
     ends, curves = list(ends), list(curves)
     for index, (end, curve) in enumerate(zip(ends, curves, strict=True)):
         progress("profile: confirming the ends", index, len(ends))
@@ -84,8 +100,8 @@ def confirm(
             checked, doubted = (checked, None) if side else _on_finer_model(own_fine, checked)
             if doubted and repairs_left:
                 finer = refine(own.model, doubted.point, _residual_gap, _REPAIR_EFFORT)
-                if finer.resolution.differs_from(own.model.resolution):
-                    side, own, own_fine = checked.side, Slicer(finer, point), _checker(finer, point)
+                if finer.resolution.key != own.model.resolution.key:
+                    side, own, own_fine = checked.side, Slicer(finer, point), Slicer(finer.second_opinion(), point)
             if side is None or not repairs_left:
                 break
             checked = walk_all(own, [side])[0]
@@ -97,10 +113,6 @@ def confirm(
             curve = [s for s in curve if checked.side.distance(s.coordinate) < reach]
         ends[index], curves[index] = checked, curve
     return ends, curves
-
-
-def _checker(model: StatisticalModel, point: Floats) -> Slicer:
-    return Slicer(model.finer() if model.resolution.tolerance else model.rounding_badly(), point)
 
 
 def _residual_gap(coarse: Linearisation, fine: Linearisation) -> float:
@@ -122,8 +134,6 @@ def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
         requests.append([side.request(d, [side.trail[0], *end.inside, end.last], _slack(end)) for d in distances])
     found = iter(slicer([request for group in requests for request in group]))
     curves = [[next(found) for _ in group] for group in requests]
-    for found_slice in (s for curve in curves for s in curve):
-        check_for_better(found_slice)
     return [[s for s in curve if s.converged and math.isfinite(s.drop)] for curve in curves]
 
 
@@ -136,8 +146,7 @@ def _missed_something(slicer: Slicer, end: End, curve: list[Slice]) -> Side | No
     if end.kind == "crossing" and len(side.is_positive) > 1:
         request = side.request(reach, side.trail, _slack(end))
         starts = (side.trail[1].point, slicer.model.ranges.nominal)
-        fresh = min(slicer([replace(request, start=start) for start in starts]), key=lambda found: found.drop)
-        check_for_better(fresh)
+        fresh = min(slicer([replace(request, start=start, fallback=None) for start in starts]), key=lambda found: found.drop)
         if fresh.drop < 0.9 * side.threshold and side.distance(fresh.coordinate) > 0.99 * reach and not end.is_jump:
             beside = replace(fresh, coordinate=fresh.coordinate - 1e-4 * side.direction * reach)
             return replace(side, trail=(*side.trail, beside, fresh))
@@ -152,8 +161,8 @@ def _on_finer_model(fine: Slicer, end: End) -> tuple[End, Slice | None]:
     for coarse, finer in zip(slices, fine(requests), strict=True):
         first, second = math.sqrt(max(coarse.drop, 0)), math.sqrt(max(finer.drop, 0))
         if end.kind != "crossing" or end.is_jump:
-            # Only the verdict rests on these, so they may differ by part of their distance from the threshold.
-            if abs(first - second) > max(_AGREEMENT, (root - first) / 2):
+            # Only the verdict rests on an open side's slices, so they may differ by part of their way to the threshold.
+            if abs(first - second) > max(_AGREEMENT, (root - first) / 2 * (end.kind != "undetermined")):
                 return end, coarse
         elif math.isfinite(newton := side.to_threshold(finer)) and abs(first - second) < 2 * _AGREEMENT:
             crossing = replace(finer, coordinate=finer.coordinate + side.direction * newton, drop=side.threshold)

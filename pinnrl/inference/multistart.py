@@ -46,9 +46,11 @@ def find_optimum(
     for _ in range(8):
         progress("fit: checking the resolution at the optimum", 0, 0)
         kept = _contenders(found, ranges, effort)
+        if not model.resolution.tolerance:
+            kept = _without_artefacts(model, kept, tolerance)
         before, model = model.resolution, refine(model, kept[0], accuracy_excess(model, tolerance), 2e6)
         previous, found = found, minimise(model, kept, 1e-9 if before.tolerance else 1e-16, _iterations(effort))
-        if previous.cost.min() - found.cost.min() < _SAME_COST and not model.resolution.differs_from(before):
+        if previous.cost.min() - found.cost.min() < _SAME_COST and model.resolution.key == before.key:
             break
     best = _nearest_of_the_best(model, found)
     if not found.converged[best]:
@@ -112,6 +114,14 @@ def _contenders(found: Minima, ranges: Ranges, effort: float) -> Floats:
         if is_new and found.cost[member] < found.cost.min() + 3 * _RIVAL_DROP:
             kept.append(point)
     return np.array(kept[: int(np.clip(_SEARCH_EFFORT / effort / 3, 3, 32))])
+
+
+def _without_artefacts(model: StatisticalModel, points: Floats, tolerance: float) -> Floats:
+    """Far out, a formula can lose all its digits, and its rounding errors may then happen to fit the data."""
+    rough, excess = model.rounding_badly(), accuracy_excess(model, tolerance)
+    pairs = ((rough.linearise(point[None]), model.linearise(point[None])) for point in points)
+    is_sound = [first.is_complete and second.is_complete and excess(first, second) <= 1 for first, second in pairs]
+    return points[is_sound] if any(is_sound) else points
 
 
 def _nearest_of_the_best(model: StatisticalModel, found: Minima) -> int:

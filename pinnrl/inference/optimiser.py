@@ -26,6 +26,7 @@ class Minima:
     gradient: Floats
     stretch: Floats  # the spring's residual
     converged: Mask
+    is_blocked: Mask  # stopped by points at which the model has no value
 
 
 @dataclass
@@ -58,7 +59,8 @@ def minimise(
 
     best = evaluate(np.clip(starts, lower, upper), np.arange(count))
     radius, setbacks, converged = np.ones(count), np.zeros(count, dtype=int), np.zeros(count, dtype=bool)
-    active = np.flatnonzero(np.isfinite(best.cost))
+    is_blocked = np.isinf(best.cost)
+    active = np.flatnonzero(~is_blocked)
     with np.errstate(all="ignore"):
         for remaining in range(iterations, -1, -1):
             if not len(active):
@@ -83,19 +85,20 @@ def minimise(
                 converged[active] = step.promise[goes_on] < _NEAR_NOISE
                 break
             new = evaluate(trials, active)
-            ratio = _agreement(best, new, active, gain)
+            ratio = _agreement(best, new, active, gain, step.is_full[goes_on])
             moves = ratio > 1e-3
             for name in ("points", "cost", "root", "residual"):
                 getattr(best, name)[active[moves]] = getattr(new, name)[moves]
             wider = np.minimum(np.maximum(radius[active], 2.5 * length), _LARGEST_RADIUS)
             radius[active] = np.where(ratio > 0.7, wider, np.where(ratio > 0.2, radius[active], 0.35 * length))
             # Steps that promise next to nothing and still fail have met the noise in the cost, or a kink.
-            setbacks[active] += ~moves & (step.promise[goes_on] < 10 * _NEGLIGIBLE)
+            setbacks[active] += ~moves & (step.promise[goes_on] < max(tolerance, 10 * _NEGLIGIBLE))
             is_stuck = (setbacks[active] > 2) | (~moves & ((gain < 1e-3 * tolerance) | (length < 1e-13)) & (gain >= 0))
-            converged[active[is_stuck]] = np.isfinite(new.cost[is_stuck])
+            is_blocked[active] = np.isinf(new.cost)
+            converged[active[is_stuck]] = ~is_blocked[active[is_stuck]]
             active = active[~is_stuck]
     stretch = best.residual[:, -1]
-    return Minima(best.points, best.cost - stretch**2, best.gradient(slice(None)), stretch, converged)
+    return Minima(best.points, best.cost - stretch**2, best.gradient(slice(None)), stretch, converged, is_blocked & ~converged)
 
 
 def _evaluate(
@@ -131,10 +134,10 @@ def _to_chart(ranges: Ranges, change: Floats) -> Floats:
     return np.where(ranges.is_positive, np.log1p(np.maximum(change, -1.0)), change)
 
 
-def _agreement(best: _Batch, new: _Batch, active: Indices, gain: Floats) -> Floats:
+def _agreement(best: _Batch, new: _Batch, active: Indices, gain: Floats, is_full: Mask) -> Floats:
     """The real fall in cost over the predicted one."""
     fall = best.cost[active] - new.cost
     slopes = (best.gradient(active) + new.gradient(slice(None))) / 2
     by_gradients = -np.einsum("bp,bp->b", slopes, new.points - best.points[active])
-    is_small = (np.abs(fall) < _NEAR_NOISE) & (gain < _NEAR_NOISE) & (np.abs(by_gradients) < 4 * gain)
+    is_small = is_full & (np.abs(fall) < _NEAR_NOISE) & (gain < _NEAR_NOISE) & (np.abs(by_gradients) < 4 * gain)
     return np.where(gain > 0, np.where(is_small, np.maximum(by_gradients, fall * (gain > _NEGLIGIBLE)), fall) / gain, -1.0)

@@ -1,7 +1,8 @@
 """The best fit with one parameter or quantity held at a value: a point of its profile."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 
 _TOLERANCE = 0.02
 _ITERATIONS = 60
+_BETTER = 0.05
+
+
+class BetterOptimum(Exception):
+    def __init__(self, point: Floats) -> None:
+        super().__init__()
+        self.point = point
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,12 @@ class Target:
     index: int  # among the parameters, or among the predictions for a quantity
     is_parameter: bool
     shift: float | None
+
+    def value_at(self, at: Linearisation, member: int = 0) -> float:
+        return float((at.points if self.is_parameter else at.prediction.values)[member, self.index])
+
+    def gradient_at(self, at: Linearisation, member: int = 0) -> Floats:
+        return np.eye(at.points.shape[1])[self.index] if self.is_parameter else at.prediction.jacobian[member, self.index]
 
     def coordinate(self, value: float) -> float:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -38,6 +52,7 @@ class Request:
     target: Target
     coordinate: float
     start: Floats
+    fallback: Floats | None  # a start that is further off but safer, should the first have no value
     slack: float  # a quantity is held by a spring, stretched this far by a unit of cost
 
 
@@ -48,24 +63,43 @@ class Slice:
     slope: float  # of the drop, by the coordinate
     point: Floats
     converged: bool = True
+    is_blocked: bool = False
 
 
 class Slicer:
     def __init__(self, model: StatisticalModel, point: Floats) -> None:
-        self.model = model
+        self.model, self._point = model, point
         self._least = float(model.linearise(point[None]).cost[0])
-        self.best = Slice(0.0, 0.0, 0.0, point)
         if model.data is not None:  # each resolution has its optimum a little elsewhere
             found = minimise(model, point[None], 1e-4, 5)
-            self.best = Slice(0.0, float(found.cost[0]) - self._least, 0.0, found.points[0])
+            self._vetted(Slice(0.0, float(found.cost[0]) - self._least, 0.0, found.points[0]))
             self._least = float(found.cost[0])
 
     def drop_at(self, at: Linearisation) -> float:
         return float(at.cost[0]) - self._least
 
     def __call__(self, requests: Sequence[Request]) -> list[Slice]:
-        if not requests:
-            return []
+        slices = self._minimise(requests) if requests else []
+        retries = {
+            index: replace(request, start=request.fallback)
+            for index, request in enumerate(requests)
+            if request.fallback is not None and np.isinf(slices[index].drop)
+        }
+        for index, retried in zip(retries, self._minimise(list(retries.values())) if retries else [], strict=True):
+            slices[index] = retried
+        return [self._vetted(found) for found in slices]
+
+    def _vetted(self, found: Slice) -> Slice:
+        """A slice that beats the optimum restarts the fit, unless it owes that to numerical error."""
+        if found.drop > -_BETTER:
+            return found
+        costs = self.model.second_opinion().linearise(np.array([found.point, self._point])).cost
+        drop = costs[0] - costs[1]
+        if drop < -_BETTER and (self.model.resolution.tolerance or math.isclose(drop, found.drop, rel_tol=0.01)):
+            raise BetterOptimum(found.point)
+        return replace(found, drop=math.inf, converged=False, is_blocked=True)
+
+    def _minimise(self, requests: Sequence[Request]) -> list[Slice]:
         ranges, count = self.model.ranges, len(requests)
         lower, upper = np.tile(ranges.lower, (count, 1)), np.tile(ranges.upper, (count, 1))
         for member, request in enumerate(requests):
@@ -77,10 +111,10 @@ class Slicer:
             stretch, pull = np.zeros(len(members)), np.zeros(at.points.shape)
             for row, request in enumerate(requests[member] for member in members):
                 if not (target := request.target).is_parameter:
-                    value = at.prediction.values[row, target.index]
+                    value = target.value_at(at, row)
                     stretch[row] = (target.coordinate(value) - request.coordinate) / request.slack
                     with np.errstate(all="ignore"):
-                        pull[row] = at.prediction.jacobian[row, target.index] / (target.stretch(value) * request.slack)
+                        pull[row] = target.gradient_at(at, row) / (target.stretch(value) * request.slack)
             return stretch, pull
 
         needs_spring = not all(request.target.is_parameter for request in requests)
@@ -95,5 +129,5 @@ class Slicer:
             else:
                 coordinate, slope = request.coordinate + stretch * request.slack, -2 * stretch / request.slack
             drop = float(found.cost[member]) - self._least
-            slices.append(Slice(coordinate, drop, slope, point, bool(found.converged[member])))
+            slices.append(Slice(coordinate, drop, slope, point, bool(found.converged[member]), bool(found.is_blocked[member])))
         return slices

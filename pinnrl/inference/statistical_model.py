@@ -14,6 +14,7 @@ from pinnrl.kernels.resolution import Resolution
 from pinnrl.model.nodes import symbols_in
 from pinnrl.model.problem import Problem
 
+_REMEMBERED = 6
 _ROUNDING = 2.0**-51  # no datum is more exact than this, so a perfect fit has a noise scale above zero
 
 
@@ -46,7 +47,7 @@ class StatisticalModel:
         self.predictor = Predictor(problem, (*problem.sensors, *problem.quantities))
         self.size = sum(sensor.size for sensor in problem.sensors)
         self.resolution, self._rounds_badly = self.predictor.coarsest(), False
-        self._at_nominal: Prediction | None = None
+        self._recent: dict[object, Prediction] = {}  # shared with the copies at other resolutions
         symbols = [parameter.symbol for parameter in problem.parameters]
         self._noise = [Formula(sensor.noise_sd, [*symbols, sensor.symbol]) for sensor in problem.sensors]
         self._columns = {symbol: column for column, symbol in enumerate(symbols)}
@@ -67,7 +68,7 @@ class StatisticalModel:
 
     def at(self, resolution: Resolution) -> "StatisticalModel":
         other = copy.copy(self)
-        other.resolution, other._at_nominal, other._target = resolution, None, None
+        other.resolution, other._target = resolution, None
         return other
 
     def finer(self) -> "StatisticalModel":
@@ -79,11 +80,21 @@ class StatisticalModel:
         other._rounds_badly = True
         return other
 
+    def second_opinion(self) -> "StatisticalModel":
+        """A model whose numerical errors are other than this one's, and not larger."""
+        return self.finer() if self.resolution.tolerance else self.rounding_badly()
+
     def predict(self, points: Floats) -> Prediction:
-        if len(points) > 1 or (points != self.ranges.nominal).any():
+        """The last few single solves are remembered, since error control keeps returning to them."""
+        if len(points) > 1 or not self.resolution.tolerance:
             return self.predictor(points, self.resolution, self._rounds_badly)
-        self._at_nominal = self._at_nominal or self.predictor(points, self.resolution, self._rounds_badly)
-        return self._at_nominal
+        key = points.tobytes(), self.resolution.key
+        prediction = self._recent.pop(key, None) or self.predictor(points, self.resolution)
+        if prediction.solve and not prediction.solve.failures[0]:
+            self._recent[key] = prediction
+        if len(self._recent) > _REMEMBERED:
+            self._recent.pop(next(iter(self._recent)), None)
+        return prediction
 
     def linearise(self, points: Floats, bounds: tuple[Floats, Floats] | None = None) -> Linearisation:
         """With `bounds`, each parameter that only multiplies the noise first takes its best value within them."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnrl.arrays import Floats, Mask
 
-_FLAT = 1e-7  # a direction along which a whole unit of change gains less is left alone
+_FLAT = 1e-5  # a direction along which a whole unit of change gains less is left alone
 
 
 @dataclass(frozen=True)

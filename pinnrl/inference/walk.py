@@ -15,17 +15,10 @@ from pinnrl.arrays import Floats, Mask
 from pinnrl.inference.slices import Request, Slice, Slicer, Target
 
 _AT_THRESHOLD = 0.05  # in the root of the drop; one Newton step then leaves a few parts in ten thousand
-_BETTER = 0.05
 _MOST_SLICES = 120
 _SLACK = 0.03  # of the step
 _DECADE = math.log(10)
 DECADES_SCANNED = 10
-
-
-class BetterOptimum(Exception):
-    def __init__(self, point: Floats) -> None:
-        super().__init__()
-        self.point = point
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,9 @@ class Side:
 
     def request(self, distance: float, known: Sequence[Slice], slack: float) -> Request:
         coordinate = self.trail[1].coordinate + self.direction * distance
-        return Request(self.target, coordinate, _predict(self, known, coordinate), slack)
+        near = sorted(known, key=lambda found: abs(found.coordinate - coordinate))[:3]
+        fallback = near[0].point if len(self.is_positive) > 1 else None
+        return Request(self.target, coordinate, _predict(self, near, coordinate), fallback, slack)
 
     def to_threshold(self, found: Slice) -> float:
         """Newton's step outward, on the root of the drop, which is linear where the model is."""
@@ -82,11 +77,6 @@ def walk_all(slicer: Slicer, sides: Sequence[Side]) -> list[End]:
     return [ends[index] for index in range(len(sides))]
 
 
-def check_for_better(found: Slice) -> None:
-    if found.drop < -_BETTER:
-        raise BetterOptimum(found.point)
-
-
 def _walk(side: Side) -> Generator[Request, Slice, End]:
     inside, known, limit = list(side.trail[1:]), list(side.trail), side.distance(side.limit)
     here = side.distance(inside[-1].coordinate)
@@ -97,7 +87,6 @@ def _walk(side: Side) -> Generator[Request, Slice, End]:
             return End(side, "open", inside, inside[-1])
         wanted = min(wanted, limit, here + side.longest_step)
         found = yield side.request(wanted, known, slack * max(wanted - here, 0.1 * step))
-        check_for_better(found)
         reached, newton = side.distance(found.coordinate), side.to_threshold(found)
         is_at_threshold = abs(math.sqrt(max(found.drop, 0)) - math.sqrt(side.threshold)) < _AT_THRESHOLD
         if found.converged and is_at_threshold and abs(newton) < 0.05 * reached and reached + newton < limit:
@@ -107,7 +96,7 @@ def _walk(side: Side) -> Generator[Request, Slice, End]:
             if reached - here < 0.3 * (wanted - here):
                 # The quantity did not follow its spring. If it resists a much stiffer one too, it can go no further.
                 if slack < 1e-6:
-                    return End(side, "open", inside, inside[-1]) if found.converged else End.stopped(side, inside)
+                    return End.stopped(side, inside) if found.is_blocked else End(side, "open", inside, inside[-1])
                 slack /= 50
             if reached > here:
                 step, here, approaches = max(reached - here, 0.1 * step), reached, approaches + 1
@@ -153,9 +142,9 @@ def _has_levelled(side: Side, inside: Sequence[Slice]) -> bool:
     return last.drop + max(last.drop - earlier.drop, 0) / span * DECADES_SCANNED * _DECADE < side.threshold
 
 
-def _predict(side: Side, known: Sequence[Slice], coordinate: float) -> Floats:
+def _predict(side: Side, near: Sequence[Slice], coordinate: float) -> Floats:
     """Extends the other parameters' paths from the two nearest slices, by sums or by factors as a third suggests."""
-    target, near = side.target, sorted(known, key=lambda found: abs(found.coordinate - coordinate))[:3]
+    target = side.target
     values = np.array([target.value(c) for c in (*(found.coordinate for found in near), coordinate)])
     first, second = near[0].point, near[1].point
     with np.errstate(all="ignore"):
@@ -169,5 +158,8 @@ def _predict(side: Side, known: Sequence[Slice], coordinate: float) -> Floats:
             misses = np.abs(lines[:, 0] - near[2].point)
             choice = np.where(np.isfinite(misses + lines[:, -1]), misses, np.inf).argmin(0)
         guess = lines[choice, -1, np.arange(len(first))]
+        # A parameter that has run off to where it no longer acts would otherwise be sent further with every slice.
+        most = 10 * np.exp(4 * np.abs(np.nan_to_num(ruler[1, -1], nan=50.0).clip(-50, 50)))
+        guess = np.where(side.is_positive & (first > 0) & (second > 0), np.minimum(guess, most * np.maximum(first, second)), guess)
     is_usable = np.isfinite(guess) & ~(side.is_positive & (guess < 0))
     return np.where(is_usable, guess, np.where(np.isfinite(lines[0, -1]) & ~side.is_positive, lines[0, -1], first))

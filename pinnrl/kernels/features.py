@@ -10,7 +10,7 @@ from pinnrl.arrays import Floats
 from pinnrl.kernels.elements import interpolation, node_positions
 from pinnrl.model.nodes import Comparison, Condition, Jet, Larger, Tabulated, TabulatedSlope, subexpressions
 from pinnrl.model.problem import Axis, Problem
-from pinnrl.model.program import Program
+from pinnrl.model.program import Program, evaluate
 from pinnrl.model.solvable import is_fixed
 
 _SAMPLES = 2**14 + 1
@@ -72,16 +72,37 @@ def _crossings(sides: Program, axis: sp.Symbol, samples: Floats, known: Mapping[
 
 
 def shapes(expressions: Iterable[sp.Expr], axis: sp.Symbol) -> list[sp.Expr]:
-    """The largest parts that vary along the axis and involve no state, so that they are known before solving."""
+    """The parts that vary along the axis and involve no state, so that they are known before solving.
+
+    They are the largest such parts, and their terms and factors: a pulse in time may hide one in space.
+    """
     expressions = list(expressions)
     has_state: dict[sp.Basic, bool] = {}
-    parts = list(expressions)
+    parts = dict.fromkeys(expressions)
     for node in subexpressions(expressions):
         has_state[node] = isinstance(node, Jet) or any(has_state[argument] for argument in node.args)
         if has_state[node]:
-            parts += node.args
-    known = (part for part in dict.fromkeys(parts) if not has_state[part] and not isinstance(part, Condition))
+            parts |= dict.fromkeys(node.args)
+        elif isinstance(node, sp.Function):
+            parts[node] = None
+    known = (part for part in parts if not has_state[part] and not isinstance(part, Condition))
     return [part for part in known if part.has(axis) and not part.is_Symbol]
+
+
+def cross_sections(parts: Sequence[sp.Expr], axis: Axis, other: Axis, known: Mapping[sp.Symbol, Any]) -> Floats:
+    """Values of the other axis at which to look along this one: a few even ones, and those of each part's peak."""
+    found = list(np.linspace(other.lower, other.upper, 9))
+    coarse, dense = (np.linspace(other.lower, other.upper, count) for count in (513, _SAMPLES))
+    along = np.linspace(axis.lower, axis.upper, 513)
+
+    def heights(part: sp.Expr, places: Any, others: Any) -> Floats:
+        values = np.nan_to_num(evaluate(part, {**known, axis.symbol: places, other.symbol: others}), posinf=0, neginf=0)
+        return np.abs(values - np.median(values))
+
+    for part in (part for part in parts if part.has(other.symbol)):
+        place = along[heights(part, along, coarse[:, None]).max(0).argmax()]
+        found.append(dense[heights(part, place, dense).argmax()])
+    return np.unique(found)
 
 
 def resolving(shapes: Program, axis: sp.Symbol, edges: Floats, known: Mapping[sp.Symbol, Any]) -> Floats:

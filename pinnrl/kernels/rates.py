@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from pinnrl.kernels.elements import NODE_COUNT, NODES, SLOPES, TO_MODES, WEIGHTS
 from pinnrl.kernels.features import side_of
-from pinnrl.model.nodes import Larger, jets_in, symbols_in
+from pinnrl.model.nodes import jets_in, symbols_in
 from pinnrl.model.problem import Evolution
 from pinnrl.model.program import Operations, Program, elementary
 
@@ -29,6 +29,15 @@ def _power(base: Array, exponent: Any) -> Array:
     """A state that undershoots zero by its numerical error must not end the solve at a root or a Hill term."""
     is_gone = (base <= 0) & (exponent > 0) & ((base == 0) | (exponent != jnp.round(exponent)))
     return jnp.where(is_gone, jnp.where(exponent == 1, base, 0.0), jnp.where(is_gone, 1.0, base) ** exponent)
+
+
+def _shortfall(diffusivities: Array) -> Array:
+    """What keeps a diffusivity like D(u) = u smoothly above zero at a front, where the solution undershoots.
+
+    It falls exponentially with the diffusivity over its change from node to node, so elsewhere it is nothing.
+    """
+    blur = 0.2 * jnp.sqrt((mix(SLOPES, diffusivities) ** 2).mean(0) + 1e-200)
+    return blur * jnp.logaddexp(0.0, -diffusivities / blur)
 
 
 @cache
@@ -59,12 +68,8 @@ class Rates:
         self.nodes = NODE_COUNT if evolution.space else 1
         diffusivities = [flux.diff(slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)]
         self._diffusivities = Program(diffusivities)
-        # Where an undershoot makes D(u) negative, |D| keeps the discretisation stable; the stepper bounds its use.
-        fluxes = [
-            flux + 2 * Larger(-diffusivity, sp.S.Zero) * slope if jets_in(diffusivity) else flux
-            for flux, diffusivity, slope in zip(evolution.fluxes, diffusivities, evolution.slopes, strict=True)
-        ]
-        self._inside = Program([*evolution.sources, *fluxes])
+        self._can_vanish = np.array([bool(jets_in(diffusivity)) for diffusivity in diffusivities])
+        self._inside = Program([*evolution.sources, *evolution.fluxes])
         self._ends = [
             Program(flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True))
             for end in evolution.ends
@@ -87,6 +92,9 @@ class Rates:
             return jnp.stack(terms)
         half = (element.right - element.left) / 2
         sources, fluxes = self._at_nodes(terms[: self.fields]), self._at_nodes(terms[self.fields :])
+        if self._can_vanish.any():
+            slopes = self._at_nodes([values[slope] for slope in self._evolution.slopes])
+            fluxes += self._can_vanish * _shortfall(self.diffusivities(element, t, y, theta)) * slopes
         rates = half * WEIGHTS[:, None] * sources - mix(SLOPES.T * WEIGHTS, fluxes)
         varying = (space.symbol, *self._evolution.fields, *self._evolution.slopes)
         for end, (node, outward, here) in enumerate(zip((0, -1), (-1, 1), self._at_ends(element), strict=True)):

@@ -29,8 +29,10 @@ class Resolution:
         """Whether a tighter resolution would still have a finer one to be checked against."""
         return self.tolerance >= _TIGHTEST * _TIGHTENING * 3
 
-    def differs_from(self, other: "Resolution") -> bool:
-        return (self.elements, len(self.stops), self.tolerance) != (other.elements, len(other.stops), other.tolerance)
+    @property
+    def key(self) -> tuple[bytes, bytes, float]:
+        """Equal for resolutions that give the same solution."""
+        return self.edges.tobytes(), self.stops.tobytes(), self.tolerance
 
     def tighter(self, factor: float = _TIGHTENING) -> "Resolution":
         return replace(self, tolerance=max(self.tolerance / factor, min(_TIGHTEST, self.tolerance)))

@@ -13,7 +13,7 @@ import sympy as sp
 from pinnrl.arrays import Floats, Indices, Mask
 from pinnrl.kernels.compiled import kernel, on_device
 from pinnrl.kernels.elements import NODE_COUNT, interpolation, node_positions
-from pinnrl.kernels.features import breaks, distinct, resolving, shapes, side_of, with_sides
+from pinnrl.kernels.features import breaks, cross_sections, distinct, resolving, shapes, side_of, with_sides
 from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.job import Setting, Status
 from pinnrl.kernels.probes import Fields, Probes
@@ -88,7 +88,7 @@ class Solver:
             for experiment in self._experiments[: None if varies else 1] if parts else ():
                 known = {**experiment.known, **self._problem.values_at(point)}
                 if other:
-                    known[other.symbol] = np.linspace(other.lower, other.upper, 9)[:, None]
+                    known[other.symbol] = cross_sections(parts, axis, other, known)[:, None]
                 places = resolving(Program(parts), axis.symbol, places, known)
             return places
 

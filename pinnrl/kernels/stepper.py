@@ -186,7 +186,7 @@ class Stepper:
         # The first system is real, so its imaginary half is free to filter the error estimate: the defect at the start.
         of_rates, of_stages = np.pad(tableau.to_systems, [(0, 0), (0, 0), (1, 0)]), tableau.to_systems @ tableau.rates
         of_rates[1, 0, 0], of_stages[1, 0] = 1, tableau.start_slope
-        times = state.t + h * np.r_[0, tableau.nodes]
+        times = state.t + h * np.r_[1e-13, tableau.nodes]  # a hair after the start, where 1/sqrt(t) has a value
 
         def eliminate(e: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             partial, incoming = carry

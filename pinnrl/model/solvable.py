@@ -92,6 +92,12 @@ def _check_start(problem: Problem, evolution: Evolution, values: Mapping[sp.Symb
             raise error(relation.span, cause, "check its roots, logarithms and divisions")
     if not evolution.space:
         return
+    soon = evolution.time.lower + 1e-9 * (evolution.time.upper - evolution.time.lower)
+    terms = Program([*evolution.sources, *evolution.fluxes])({**values, evolution.time.symbol: np.float64(soon)})
+    for field, term in zip(evolution.fields * 2, terms, strict=True):
+        if (faulty := ~np.isfinite(term)).any():
+            cause = f"at the start, the equation of `{field}` is undefined{where(faulty)}"
+            raise error(equation_of(field), cause, "check its divisions and logarithms; a radius can start just above 0")
     entries = Program(flux.diff(slope) for flux in evolution.fluxes for slope in evolution.slopes)(values)
     count = len(evolution.fields)
     diffusion = np.stack([np.broadcast_to(entry, 101) for entry in entries], axis=-1).reshape(101, count, count)
