@@ -27,6 +27,7 @@ class Fit:
     checks: list[Check]
     starts: int
     hits: int
+    rivals: Floats
     rival_drops: Floats
 
     @property
@@ -61,7 +62,7 @@ class Fit:
             "starts_at_optimum": self.hits,
             "other_optima": [
                 {"point": dict(zip(study.problem.names, point, strict=True)), "drop": drop}
-                for point, drop in zip(study.rivals, self.rival_drops, strict=True)
+                for point, drop in zip(self.rivals, self.rival_drops, strict=True)
             ],
         }
 
@@ -92,7 +93,7 @@ class Fit:
             detail = "The best fit may lie beyond it, and a standard error does not describe an estimate at an end."
             advice = "Read the profile interval instead, and check that the range is what the physics demands."
             found.append(Finding(Severity.CAUTION, f"The estimate of {named(ends)} is at an end of its range", detail, advice))
-        if len(close := study.rivals[self.rival_drops < 4]):
+        if len(close := self.rivals[self.rival_drops < 4]):
             moved = np.flatnonzero(np.abs(close[0] - point) > 3 * study.information.parameter_sd)
             where = joined(f"`{names[i]}` = {number(close[0, i])}" for i in moved[:6])
             detail = f"The search found {counted(len(close), 'other optimum', 'other optima')}; the nearest has {where}."
@@ -127,8 +128,9 @@ def run(
 ) -> Fit:
     """Unlike the other analyses, the fit makes the Study, since it chooses the point."""
     if starts == 0:
-        study = Study(resolve(model, model.ranges.nominal, tolerance), progress=progress)
-        return Fit(study, check_residuals(study, is_fitted=False), 0, 0, np.zeros(0))
+        none = np.zeros((0, len(model.problem.parameters)))
+        study = Study(resolve(model, model.ranges.nominal, tolerance), seed, progress, none)
+        return Fit(study, check_residuals(study, is_fitted=False), 0, 0, none, np.zeros(0))
     optimum = find_optimum(model, tolerance, int(starts or 0), seed, hints, progress)
-    study = Study(optimum.resolved, optimum.rivals, progress)
-    return Fit(study, check_residuals(study, is_fitted=True), optimum.starts, optimum.hits, optimum.rival_drops)
+    study = Study(optimum.resolved, seed, progress, optimum.rivals)
+    return Fit(study, check_residuals(study, is_fitted=True), optimum.starts, optimum.hits, optimum.rivals, optimum.rival_drops)

@@ -13,6 +13,7 @@ from pinnrl.analysis.wording import counted, joined, named, number, percent
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Untrustworthy
 from pinnrl.inference.intervals import confirm, draw_curves, held_by_range, rests_on_range, sides_of, targets
+from pinnrl.inference.multistart import find_rivals
 from pinnrl.inference.slices import Slice, Slicer, Target
 from pinnrl.inference.walk import DECADES_SCANNED, End, walk_all
 
@@ -162,19 +163,20 @@ def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
     ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, cutoff)])
     study.progress("profile: drawing the curves", 0, 0)
     ends, curves = confirm(slicer, point, ends, draw_curves(slicer, ends), study.progress)
+    rivals = find_rivals(study.resolved, study.seed, study.progress) if study.rivals is None else study.rivals
     intervals = []
     for index, target in enumerate(profiled):
         own = slice(2 * index, 2 * index + 2)
-        intervals.append(_interval(study, target, *_with_other_pieces(study, slicer, target, ends[own], curves[own])))
+        intervals.append(_interval(study, target, *_with_other_pieces(study, slicer, rivals, target, ends[own], curves[own])))
     return Profile(study, study.by_name(intervals), level, cutoff, freedom is not None)
 
 
 def _with_other_pieces(
-    study: Study, slicer: Slicer, target: Target, ends: list[End], curves: list[list[Slice]]
+    study: Study, slicer: Slicer, rivals: Floats, target: Target, ends: list[End], curves: list[list[Slice]]
 ) -> tuple[list[tuple[End, End]], list[Slice]]:
     """Another optimum has a profile of its own, which may add a piece or widen this one."""
     model, pairs, branches = slicer.model, [(ends[0], ends[1])], [_branch(ends, curves)]
-    for rival in study.rivals:
+    for rival in rivals:
         at = model.linearise(rival[None])
         drop, cutoff = slicer.drop_at(at), ends[0].side.threshold
         value = target.value_at(at)

@@ -79,7 +79,7 @@ def _run_once(
         study = analyses["fit"].study
     else:
         progress("choosing a resolution", 0, 0)
-        study = Study(resolve(model, model.ranges.nominal, settings.tolerance), progress=progress)
+        study = Study(resolve(model, model.ranges.nominal, settings.tolerance), settings.seed, progress)
     for name in (name for name in plan if name != "fit"):
         progress(name, 0, 0)
         try:

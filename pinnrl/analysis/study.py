@@ -1,7 +1,7 @@
 """What every analysis starts from, and what it gives back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved
 from pinnrl.inference.information import Information
 from pinnrl.model.problem import Problem, Variable
-from pinnrl.progress import Progress, silent
+from pinnrl.progress import Progress
 
 
 class Severity(IntEnum):
@@ -44,8 +44,9 @@ class Study:
     """A model, resolved at the point where everything is evaluated: the fit, or else the nominal values."""
 
     resolved: Resolved
-    rivals: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # other optima that fit about as well
-    progress: Progress = silent
+    seed: int
+    progress: Progress
+    rivals: Floats | None = None  # other optima that fit about as well, if a fit has looked for them
 
     @property
     def problem(self) -> Problem:

@@ -62,6 +62,16 @@ def find_optimum(
     return Optimum(resolved, *_rivals(resolved, found), len(given) + count - 1, hits)
 
 
+def find_rivals(resolved: Resolved, seed: int, progress: Progress) -> Floats:
+    """Without data: other points whose predictions are about those of the nominal values."""
+    model, point = resolved.model, resolved.point[None]
+    effort = model.effort(model.linearise(point))
+    count = int(np.clip(_SEARCH_EFFORT / effort / 5, 2, 48))
+    found = _search(model, point, count, effort, np.random.default_rng(seed), progress)
+    found = minimise(model, _contenders(found, model.ranges, effort), 1e-9, _iterations(effort))
+    return _rivals(resolved, found)[0]
+
+
 def _iterations(effort: float) -> int:
     return int(np.clip(3e6 / effort, 60, 1500))
 
@@ -71,12 +81,12 @@ def _search(
 ) -> Minima:
     """Half the drawn starts are the best of many, which finds narrow basins; the others keep the search wide."""
     drawn = _draw(model.ranges, max(count * int(np.clip(3e3 / effort, 4, 40)), 1), random)
-    progress("fit: screening starts", 0, 0)
+    progress("screening starts", 0, 0)
     costs = minimise(model, drawn, np.inf, 0).cost
     order = np.argsort(costs, kind="stable")
     others = np.sort(order[count // 2 :][np.isfinite(costs[order[count // 2 :]])])
     starts = np.vstack([given, drawn[order[: count // 2]], drawn[others[: count - count // 2]]])
-    progress(f"fit: descending from {len(starts)} starts", 0, 0)
+    progress(f"descending from {len(starts)} starts", 0, 0)
     found = minimise(model, starts, _SEARCH_TOLERANCE, max(20, _iterations(effort) // 15))
     unfinished = [member for member in np.argsort(found.cost, kind="stable") if not found.converged[member]]
     slow = np.array([m for rank, m in enumerate(unfinished) if rank <= count // 4 or m < len(given)], dtype=int)

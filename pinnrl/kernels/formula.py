@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import symbols_in
 from pinnrl.model.program import Program
 
@@ -15,7 +16,7 @@ class Formula:
         used = symbols_in(expression)
         self.variables = [variable for variable in variables if variable in used]
         self._value = Program([expression])
-        self._all = Program([expression, *(expression.diff(variable) for variable in self.variables)])
+        self._all = Program([expression, *(derivative(expression, variable) for variable in self.variables)])
 
     def __call__(self, values: Mapping[sp.Symbol, Any], roughly: bool = False) -> tuple[Any, dict[sp.Symbol, Any]]:
         """The value, and the derivative by each variable that it uses."""

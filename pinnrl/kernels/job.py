@@ -23,6 +23,7 @@ class Setting(NamedTuple):
     weights: Any
     counts: Any  # of elements, stops and probes, and the most steps to take
     tolerance: Any
+    sizes: Any  # what to take for the peak of each field that starts at zero
     covariates: Any
     records: tuple[Rows, ...]
 

@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from pinnrl.kernels.elements import NODE_COUNT, NODES, SLOPES, TO_MODES, WEIGHTS
 from pinnrl.kernels.features import side_of
+from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import jets_in, symbols_in
 from pinnrl.model.problem import Evolution
 from pinnrl.model.program import Operations, Program, elementary
@@ -66,7 +67,7 @@ class Rates:
         self._evolution, self._parameters = evolution, parameters
         self.fields = len(evolution.fields)
         self.nodes = NODE_COUNT if evolution.space else 1
-        diffusivities = [flux.diff(slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)]
+        diffusivities = [derivative(flux, slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)]
         self._diffusivities = Program(diffusivities)
         self._can_vanish = np.array([bool(jets_in(diffusivity)) for diffusivity in diffusivities])
         self._inside = Program([*evolution.sources, *evolution.fluxes])

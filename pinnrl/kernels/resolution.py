@@ -19,6 +19,7 @@ class Resolution:
     stops: Floats = field(default_factory=lambda: np.zeros(0))
     tolerance: float = 0.0  # of one time step
     most_steps: int | None = None
+    sizes: tuple[float, ...] = ()  # the power of ten that each field of an ODE reaches
 
     @property
     def elements(self) -> int:
@@ -30,9 +31,9 @@ class Resolution:
         return self.tolerance >= _TIGHTEST * _TIGHTENING * 3
 
     @property
-    def key(self) -> tuple[bytes, bytes, float]:
+    def key(self) -> tuple[object, ...]:
         """Equal for resolutions that give the same solution."""
-        return self.edges.tobytes(), self.stops.tobytes(), self.tolerance
+        return self.edges.tobytes(), self.stops.tobytes(), self.tolerance, self.sizes
 
     def tighter(self, factor: float = _TIGHTENING) -> "Resolution":
         return replace(self, tolerance=max(self.tolerance / factor, min(_TIGHTEST, self.tolerance)))

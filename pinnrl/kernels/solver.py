@@ -26,6 +26,7 @@ _USUAL_ELEMENTS = 256
 _USUAL_PROBES = 1024
 _USUAL_ROWS = 16384
 _MOST_ELEMENT_STEPS = 3_000_000
+_ODE_TOLERANCE = 1e-5
 _WORTH_A_THREAD = 100  # element steps
 _CAUSES = {
     Status.STALLED: "the solve stopped at {place}, where the solution blows up or the equations are undefined",
@@ -74,7 +75,7 @@ class Solver:
         evolution, known = self._evolution, [experiment.known for experiment in self._experiments]
         stops = breaks(evolution.dynamics, evolution.time, self._problem, known)
         if not evolution.space:
-            return Resolution(stops=stops, tolerance=1e-5)
+            return Resolution(stops=stops, tolerance=_ODE_TOLERANCE)
         edges = breaks([*evolution.dynamics, *evolution.initial], evolution.space, self._problem, known)
         return Resolution(edges if len(edges) > 2 else np.linspace(edges[0], edges[1], 3), stops, 1e-2)
 
@@ -93,8 +94,15 @@ class Solver:
             return places
 
         stops = along(time, space, evolution.dynamics, resolution.stops)
-        edges = along(space, time, [*evolution.dynamics, *evolution.initial], resolution.edges) if space else None
-        return replace(resolution, stops=stops, edges=resolution.edges if edges is None else edges, most_steps=None)
+        resolution = replace(resolution, stops=stops, most_steps=None)
+        if space:
+            return replace(resolution, edges=along(space, time, [*evolution.dynamics, *evolution.initial], resolution.edges))
+        if all(value != 0 for value in evolution.initial):
+            return resolution
+        # Without a size to go by, a field that starts like t^20 is followed through hundreds of decades.
+        with np.errstate(divide="ignore"):
+            reached = np.abs(np.nan_to_num(self.solve(point[None], resolution).values[0, :, 0])).max(0)
+            return replace(resolution, sizes=tuple(10 ** np.floor(np.log10(reached))))
 
     def solve(self, points: Floats, resolution: Resolution) -> Fields:
         prepared, count = self._prepared(resolution), max(resolution.elements, 1)
@@ -157,6 +165,8 @@ class Solver:
             weights=_padded(weights, _USUAL_PROBES),
             counts=np.array([count, len(stops), len(chosen), most_steps]),
             tolerance=np.float64(resolution.tolerance),
+            # They fade as the tolerance tightens, for an experiment that turns on the smallest values.
+            sizes=np.array(resolution.sizes or [0.0] * len(self._initial)) * 0.1 * resolution.tolerance**2 / _ODE_TOLERANCE**2,
             covariates=np.array([experiment.known[name] for name in self._probes.covariates], dtype=float),
             records=(),
         )

@@ -82,6 +82,7 @@ class Stepper:
         capacity, columns, unknowns = initial.shape
         systems = self.tableau.shifts.shape
         stages = jnp.zeros((capacity, len(self.degrees), columns, unknowns))
+        peak = self._by_field(jnp.abs(initial).max(0)).max(1)
         state = _State(
             t=self.start,
             wanted_step=(self.end - self.start) / 20,
@@ -91,7 +92,7 @@ class Stepper:
             last_stages=stages,
             factors=jnp.zeros((capacity, *systems, unknowns, unknowns)),
             partial=jnp.zeros((capacity, *systems, columns, unknowns)),
-            peak=self._by_field(jnp.abs(initial).max(0)).max(1),
+            peak=_put(peak, 0, jnp.where(peak[0] == 0, self.setting.sizes, peak[0])),
             diffusion=jnp.zeros((2, self.rates.fields)),
             probed=jnp.full((len(self.setting.times), columns, self.rates.fields), jnp.nan),
             roughness=jnp.zeros(capacity),

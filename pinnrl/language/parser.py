@@ -1,6 +1,7 @@
 """Text -> syntax tree, by grammar/pid.lark."""
 
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 
@@ -49,6 +50,8 @@ def _statement_words() -> set[str]:
 
 
 def parse(source: Source) -> tuple[Node, ...]:
+    # Whatever walks the tree, SymPy above all, takes dozens of frames for each level that a spec may nest.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 100 * MOST_NESTING))
     errors, statements = Errors(), []
     for span in statement_spans(source, errors):
         with errors.collect():

@@ -9,6 +9,7 @@ import sympy as sp
 
 from pinnrl.arrays import Floats
 from pinnrl.language.diagnostics import error
+from pinnrl.model.calculus import derivative
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import jets_in, symbol
 from pinnrl.model.problem import Axis, Problem, Relation
@@ -22,10 +23,7 @@ def substitute_solution(names: Namespace, solution: Sequence[Relation], expressi
     forms = {relation.left.state: relation.right for relation in solution}
     expression = names.expand_fluxes(expression)
     return expression.xreplace(
-        {
-            jet: forms[jet.state].diff(*map(symbol, jet.axes)) if jet.axes else forms[jet.state]
-            for jet in jets_in(expression)
-        }
+        {jet: derivative(forms[jet.state], *map(symbol, jet.axes)) for jet in jets_in(expression)}
     )
 
 

@@ -8,6 +8,7 @@ import sympy as sp
 from pinnrl.language.diagnostics import Errors, error, unsupported
 from pinnrl.language.source import Span
 from pinnrl.model.boundaries import lower_ends
+from pinnrl.model.calculus import derivative
 from pinnrl.model.linear import solve_linear
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Comparison, Divergence, Jet, jets_in, subexpressions
@@ -120,7 +121,7 @@ def _flux_form(names: Namespace, rate: sp.Expr, span: Span, space: Axis) -> tupl
     marked = rate.xreplace(markers)
     flux, source = sp.S.Zero, marked.xreplace(dict.fromkeys(markers.values(), sp.S.Zero))
     for term, inner in terms.items():
-        factor = marked.diff(markers[term])
+        factor = derivative(marked, markers[term])
         fix = "write the diffusion as one term `diff(FLUX, x)`"
         if factor.has(*markers.values()) or any(jet.axes for jet in jets_in(factor)):
             raise unsupported(span, "a second derivative whose factor has derivatives in it", fix)

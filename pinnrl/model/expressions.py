@@ -168,7 +168,7 @@ class Lowerer:
         name = node.text
         if name in ("pi", "inf"):
             return sp.pi if name == "pi" else sp.oo
-        if jet := self.names.derivative(name):
+        if jet := self.names.jet_named(name):
             return self._jet(jet, node)
         declaration = self.names.declared.get(name)
         if declaration is None:

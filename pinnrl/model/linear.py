@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import sympy as sp
 
 from pinnrl.language.diagnostics import error, listed, unsupported
-from pinnrl.model.nodes import Jet, symbols_in
+from pinnrl.model.calculus import derivative
+from pinnrl.model.nodes import Divergence, Jet, symbols_in
 from pinnrl.model.problem import Relation
 
 
@@ -35,8 +36,10 @@ def solve_linear(relations: Sequence[Relation], unknowns: Sequence[Jet], what: s
 def _row(relation: Relation, unknowns: Sequence[Jet], what: str) -> tuple[dict[Jet | None, sp.Expr], Relation]:
     """The coefficient of each unknown, and under None the rest."""
     residual = relation.residual
+    if any(flux.has(*unknowns) for flux in residual.atoms(Divergence)):
+        raise unsupported(relation.span, f"{what} inside `diff(…)`", "rearrange the equation")
     present = symbols_in(residual)
-    row: dict[Jet | None, sp.Expr] = {unknown: residual.diff(unknown) for unknown in unknowns if unknown in present}
+    row: dict[Jet | None, sp.Expr] = {unknown: derivative(residual, unknown) for unknown in unknowns if unknown in present}
     if symbols_in(*row.values()) & set(unknowns) or any(factor == 0 for factor in row.values()):
         raise unsupported(relation.span, f"a relation that is nonlinear in {what}", "solve it for them by hand")
     row[None] = residual.xreplace(dict.fromkeys(unknowns, sp.S.Zero))

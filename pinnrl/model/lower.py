@@ -1,7 +1,6 @@
 """Syntax tree -> Problem, in two passes: each statement by itself, then how they fit together."""
 
 import math
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
@@ -37,7 +36,6 @@ _NOT_LOWERED = {
     "periodic": "`boundary periodic`",
     "random": "`at random`",
 }
-_STACK_FRAMES = 20_000  # SymPy recurses through a dozen frames for each level of nesting that a spec may have
 
 
 def lower(
@@ -45,7 +43,6 @@ def lower(
 ) -> tuple[Problem, T]:
     """`plan` lowers what is to be done with the problem, so that its errors are reported with the others."""
     errors = Errors()
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
     _refuse_later_features(statements, errors)
     names = Namespace(statements, errors)
     problem, lowerer, scales = _lower_statements(source, statements, names, DataFiles(folder, names), errors)

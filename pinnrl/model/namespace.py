@@ -7,6 +7,7 @@ import sympy as sp
 
 from pinnrl.language.diagnostics import Errors, error, listed, suggest
 from pinnrl.language.syntax import Node
+from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import Divergence, Jet, jets_in, symbol
 
 RESERVED = ("if", "then", "else", "and", "or", "pi", "inf")
@@ -52,7 +53,7 @@ class Namespace:
             with errors.collect():
                 self.state_axes[state.name.text] = [self.axis(name) for name in state.arguments] or self.axes
         for name, declaration in self.declared.items():
-            if jet := self.derivative(name):
+            if jet := self.jet_named(name):
                 cause = f"`{name}` already means a derivative of the state `{jet.state}`"
                 errors.add(error(declaration.name.span, cause, "choose another name"))
 
@@ -84,7 +85,7 @@ class Namespace:
             raise error(name.span, f"`{name.span.text}` is not {what}", suggest(name.text, map(str, choices), fix))
         return symbol(name.text)
 
-    def derivative(self, name: str) -> Jet | None:
+    def jet_named(self, name: str) -> Jet | None:
         """The derivative that a name like `u_xx` stands for."""
         for state in self.state_axes:
             if name.startswith(f"{state}_") and (axes := _spell(name[len(state) + 1 :], sorted(map(str, self.axes)))):
@@ -95,7 +96,7 @@ class Namespace:
         """The total derivative along an axis."""
         expression = self.expand_fluxes(expression)
         moving = [jet for jet in jets_in(expression) if axis in self.state_axes[jet.state]]
-        return sp.Add(expression.diff(axis), *(expression.diff(jet) * jet.along(axis) for jet in moving))
+        return sp.Add(derivative(expression, axis), *(derivative(expression, jet) * jet.along(axis) for jet in moving))
 
     def expand_fluxes(self, expression: sp.Expr) -> sp.Expr:
         return expression.xreplace({flux: self.differentiate(*flux.args) for flux in expression.atoms(Divergence)})

@@ -75,19 +75,11 @@ class Switch(sp.Function):
     def eval(cls, condition: sp.Expr, first: sp.Expr, second: sp.Expr) -> sp.Expr | None:
         return first if first == second else None
 
-    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
-        condition, first, second = self.args
-        return Switch(condition, first.diff(variable), second.diff(variable))
-
 
 class Larger(sp.Function):
     """The larger of two: the one kink that `max`, `min` and `abs` are made of."""
 
     nargs = 2
-
-    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
-        first, second = self.args
-        return Switch(Less(first, second), second.diff(variable), first.diff(variable))
 
 
 class Tabulated(sp.Function):
@@ -95,16 +87,9 @@ class Tabulated(sp.Function):
 
     nargs = 3
 
-    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
-        record, argument, side = self.args
-        return TabulatedSlope(record, side) * argument.diff(variable)
-
 
 class TabulatedSlope(sp.Function):
     nargs = 2
-
-    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
-        return sp.S.Zero
 
 
 class Expint1(sp.Function):

@@ -71,7 +71,6 @@ def numpy_operations() -> Operations:
     return {
         **elementary(np, partial(np.searchsorted, side="right")),
         **{node: partial(_special, name) for node, name in special.items()},
-        sp.DiracDelta: lambda x, *_: np.zeros_like(x),
     }
 
 

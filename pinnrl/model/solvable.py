@@ -8,6 +8,7 @@ import sympy as sp
 
 from pinnrl.language.diagnostics import error, unsupported
 from pinnrl.language.source import Span
+from pinnrl.model.calculus import derivative
 from pinnrl.model.inputs import has_steps
 from pinnrl.model.nodes import Comparison, Expint1, Jet, Switch, Tabulated, jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Evolution, Problem, Relation
@@ -51,7 +52,7 @@ def _check_switches(relation: Relation, problem: Problem) -> None:
 def _jumps(switch: Switch, comparison: Comparison, problem: Problem) -> bool:
     gap = comparison.args[0] - comparison.args[1]
     for variable in sorted(symbols_in(gap), key=str):
-        slope = gap.diff(variable)
+        slope = derivative(gap, variable)
         if slope != 0 and not slope.has(variable) and variable not in problem.records:
             random = np.random.default_rng(0)
             values = {name: np.exp(random.normal(0, 1, 64)) for name in sorted(symbols_in(switch), key=str)}
@@ -73,7 +74,7 @@ def _start(problem: Problem, evolution: Evolution) -> dict[sp.Symbol, Any]:
     profiles = list(evolution.initial)
     if space := evolution.space:
         values[space.symbol] = np.linspace(space.lower, space.upper, 101)
-        profiles += [profile.diff(space.symbol) for profile in evolution.initial]
+        profiles += [derivative(profile, space.symbol) for profile in evolution.initial]
     return values | dict(zip((*evolution.fields, *evolution.slopes), Program(profiles)(values), strict=True))
 
 
@@ -98,7 +99,7 @@ def _check_start(problem: Problem, evolution: Evolution, values: Mapping[sp.Symb
         if (faulty := ~np.isfinite(term)).any():
             cause = f"at the start, the equation of `{field}` is undefined{where(faulty)}"
             raise error(equation_of(field), cause, "check its divisions and logarithms; a radius can start just above 0")
-    entries = Program(flux.diff(slope) for flux in evolution.fluxes for slope in evolution.slopes)(values)
+    entries = Program(derivative(flux, slope) for flux in evolution.fluxes for slope in evolution.slopes)(values)
     count = len(evolution.fields)
     diffusion = np.stack([np.broadcast_to(entry, 101) for entry in entries], axis=-1).reshape(101, count, count)
     rates, modes = np.linalg.eig(np.nan_to_num(diffusion, posinf=0, neginf=0))

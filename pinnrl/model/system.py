@@ -56,7 +56,7 @@ def _sides(lowerer: Lowerer, statement: Node, what: str) -> tuple[sp.Expr, sp.Ex
 def _state(lowerer: Lowerer, node: Node) -> Jet:
     name = node[0] if node.kind == "primed" else node
     names = lowerer.names
-    if name.text not in names.state_axes and not names.derivative(name.text):
+    if name.text not in names.state_axes and not names.jet_named(name.text):
         fix = suggest(name.text, names.state_axes, f"declare it: `state {name.text}`")
         raise error(name.span, f"`{name.text}` is not a state", fix)
     return lowerer.number(node)

@@ -51,6 +51,8 @@ def rows(results: Results) -> list[Row]:
         else:
             kind, ends, (verdict, spread) = interval.verdict, _ends(interval, value), _verdict(interval, value)
         tone: Tone = "bad" if kind not in ("bounded", "local") else "good" if spread < 0.5 else "weak"
+        if interval and len(interval.pieces) > 1 and tone == "good":
+            tone = "weak"
         if fit and not fit.adequate and tone != "bad":
             verdict, tone = f"{verdict} if the model held", "weak"
         shown = to_error(value, error) if fit else number(value, 4)
@@ -134,7 +136,8 @@ def paragraph(results: Results, table: list[Row]) -> str:
             sentences.append(text.format(named(names)))
     if len(good) < len(parameters) and (saved := [r.name for r in table if r.is_quantity and r.kind in ("bounded", "local")]):
         sentences.append(f"The derived {named(saved)} {'is' if len(saved) == 1 else 'are'} determined nonetheless.")
-    if fit and (fit.rival_drops < 4).any():
+    is_split = profile and any(len(interval.pieces) > 1 for interval in profile.intervals.values())
+    if is_split or (fit and (fit.rival_drops < 4).any()):
         sentences.append("Other, separate parameter values fit about as well.")
     if fit and not fit.adequate:
         sentences.append("However, the residuals contradict the stated noise model, so these errors cannot be relied on.")
