@@ -97,7 +97,10 @@ class Audit:
         # A frame keeps the report's styles out of the notebook.
         style = "width: 100%; height: 48em; border: 1px solid #d5dae1; resize: vertical"
         page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
-        return f'<div><iframe title="Identifiability audit" sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
+        return (
+            f'<div><iframe title="Identifiability audit" sandbox style="{style}" '
+            f'srcdoc="{html.escape(page)}"></iframe></div>'
+        )
 
     @property
     def _study(self) -> Study:

@@ -75,7 +75,9 @@ def check(spec: Path, data_root: Path | None) -> None:
 @main.command("compile")
 @_spec
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="[default: reports/<spec name>]")
-@click.option("--format", "formats", default=",".join(_FORMATS), show_default=True, callback=_parse_formats, help="What to write.")
+@click.option(
+    "--format", "formats", default=",".join(_FORMATS), show_default=True, callback=_parse_formats, help="What to write."
+)
 @click.option("--analyze", metavar="LIST", help='Replace the spec\'s `analyze` lines, as in "fisher, profile".')
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of everything random.")
 @click.option(
@@ -87,7 +89,13 @@ def check(spec: Path, data_root: Path | None) -> None:
 )
 @_data_root
 def compile_spec(
-    spec: Path, output: Path | None, formats: set[str], analyze: str | None, seed: int, tolerance: float, data_root: Path | None
+    spec: Path,
+    output: Path | None,
+    formats: set[str],
+    analyze: str | None,
+    seed: int,
+    tolerance: float,
+    data_root: Path | None,
 ) -> None:
     """Compile SPEC into report.html, report.pdf and results.json.
 

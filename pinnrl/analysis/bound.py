@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -41,10 +42,14 @@ def closed_form_bound(
     unknowns, coordinates = [symbol(str(name)) for name in parameters], [symbol(str(name)) for name in points]
     if not unknowns or len({*unknowns, *coordinates}) < len(unknowns) + len(coordinates):
         raise ValueError("give at least one parameter, and each name only once")
-    noise, *columns = (array.ravel() for array in np.broadcast_arrays(*(np.asarray(a, float) for a in (sigma, *points.values()))))
+    noise, *columns = (
+        array.ravel() for array in np.broadcast_arrays(*(np.asarray(a, float) for a in (sigma, *points.values())))
+    )
     if not (noise.size and np.all((noise > 0) & np.isfinite(noise))):
         raise ValueError("give at least one point, and a positive and finite sigma")
-    values = dict(zip([*unknowns, *coordinates], [*map(np.float64, parameters.values()), *columns], strict=True))
+    values: dict[sp.Symbol, Any] = dict(
+        zip([*unknowns, *coordinates], [*map(np.float64, parameters.values()), *columns], strict=True)
+    )
     formula = Formula(lower_formula(solution, [*unknowns, *coordinates]), unknowns)
 
     def whitened(roughly: bool) -> Floats:

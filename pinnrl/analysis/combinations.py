@@ -14,7 +14,9 @@ _MOST_TERMS = 6
 def product(names: Sequence[str], exponents: Floats, smallest: float = 0.1) -> str:
     """A direction of relative change as the product of powers that changes along it, like `k/(rho*c)`."""
     exponents = exponents / exponents[np.abs(exponents).round(6).argmax()]
-    kept = np.sort([i for i in np.argsort(-np.abs(exponents), kind="stable") if abs(exponents[i]) >= smallest][:_MOST_TERMS])
+    kept = np.sort(
+        [i for i in np.argsort(-np.abs(exponents), kind="stable") if abs(exponents[i]) >= smallest][:_MOST_TERMS]
+    )
     powers = {i: names[i] + ("" if (size := number(abs(exponents[i]), 2)) == "1" else f"^{size}") for i in kept}
     above, below = ([text for i, text in powers.items() if sign * exponents[i] > 0] for sign in (1, -1))
     text = "*".join(above) + ("" if not below else f"/{below[0]}" if len(below) == 1 else f"/({'*'.join(below)})")
@@ -27,7 +29,7 @@ def determined(information: Information, point: Floats, names: Sequence[str]) ->
     if not len(loose):
         return []
     _, singular, right = np.linalg.svd(information.directions[~information.is_seen][:, loose])
-    combinations, loose_names = [], [names[i] for i in loose]
+    combinations, loose_names = [], [names[i] for i in loose.tolist()]
     for row in _echelon(right[int((singular > 0.5).sum()) :]):
         slopes = np.where(np.abs(row) > 1e-3, row, 0.0) * information.lengths[loose]
         lead = np.flatnonzero(slopes)[0]

@@ -33,7 +33,9 @@ class Fisher:
     def inflation(self) -> Floats:
         """Each parameter's bound over what it would be were the others known; NaN for a quantity."""
         with np.errstate(invalid="ignore"):
-            return self.study.sd * np.sqrt(np.r_[np.diag(self.matrix), np.full(len(self.sd) - len(self.matrix), np.nan)])
+            return self.study.sd * np.sqrt(
+                np.r_[np.diag(self.matrix), np.full(len(self.sd) - len(self.matrix), np.nan)]
+            )
 
     @property
     def pairs(self) -> list[tuple[str, str, float]]:
@@ -56,9 +58,9 @@ class Fisher:
 
     def methods(self) -> str:
         return (
-            "The expected Fisher information and the Cramér–Rao bounds (Rao 1945) were computed from the singular value "
-            "decomposition of the noise-weighted Jacobian, its columns scaled to unit length; a singular value within "
-            "three times its numerical error was counted as zero."
+            "The expected Fisher information and the Cramér–Rao bounds (Rao 1945) were computed from the singular "
+            "value decomposition of the noise-weighted Jacobian, its columns scaled to unit length; a singular value "
+            "within three times its numerical error was counted as zero."
         )
 
     def _weak(self) -> list[Finding]:
@@ -78,7 +80,10 @@ class Fisher:
         if not pairs:
             return []
         listing = joined(f"`{first}` with `{second}` ({number(value, 4)})" for first, second, value in pairs[:4])
-        detail = f"Beyond ±{_STRONG_CORRELATION}: {listing}{', and more' * (len(pairs) > 4)}. An error in one hides an error in the other."
+        detail = (
+            f"Beyond ±{_STRONG_CORRELATION}: {listing}{', and more' * (len(pairs) > 4)}. "
+            "An error in one hides an error in the other."
+        )
         advice = "Report the correlation with the estimates, or add measurements in which the two act differently."
         return [Finding(Severity.CAUTION, "Some estimates are strongly correlated", detail, advice)]
 
@@ -87,4 +92,6 @@ def run(study: Study) -> Fisher:
     information = study.information
     combinations = determined(information, study.resolved.point, study.problem.names)
     sd = study.by_name(study.sd.tolist())
-    return Fisher(study, information.matrix, information.rank, information.covariance, information.correlation, sd, combinations)
+    return Fisher(
+        study, information.matrix, information.rank, information.covariance, information.correlation, sd, combinations
+    )

@@ -82,7 +82,9 @@ class Fit:
             advice = joined(dict.fromkeys(_ADVICE[check.kind] for check in failed)).capitalize() + "."
             found.append(Finding(Severity.PROBLEM, "The residuals contradict the noise model", detail, advice))
         if (freedom := model.degrees_of_freedom) is not None and freedom < 1:
-            detail = f"There are only {counted(model.size, 'observation')}, which the other parameters can match exactly."
+            detail = (
+                f"There are only {counted(model.size, 'observation')}, which the other parameters can match exactly."
+            )
             advice = "State the noise scale, or add observations."
             found.append(Finding(Severity.PROBLEM, "The noise scale cannot be estimated", detail, advice))
         elif study.noise_is_rounding:
@@ -92,12 +94,18 @@ class Fit:
         if self.starts and (ends := [names[i] for i in np.flatnonzero(model.ranges.at_an_end(point))]):
             detail = "The best fit may lie beyond it, and a standard error does not describe an estimate at an end."
             advice = "Read the profile interval instead, and check that the range is what the physics demands."
-            found.append(Finding(Severity.CAUTION, f"The estimate of {named(ends)} is at an end of its range", detail, advice))
+            found.append(
+                Finding(Severity.CAUTION, f"The estimate of {named(ends)} is at an end of its range", detail, advice)
+            )
         if len(close := self.rivals[self.rival_drops < 4]):
             moved = np.flatnonzero(np.abs(close[0] - point) > 3 * study.information.parameter_sd)
             where = joined(f"`{names[i]}` = {number(close[0, i])}" for i in moved[:6])
-            detail = f"The search found {counted(len(close), 'other optimum', 'other optima')}; the nearest has {where}."
-            advice = "Exclude the others by ranges if they are unphysical or mere relabellings; otherwise report them too."
+            detail = (
+                f"The search found {counted(len(close), 'other optimum', 'other optima')}; the nearest has {where}."
+            )
+            advice = (
+                "Exclude the others by ranges if they are unphysical or mere relabellings; otherwise report them too."
+            )
             found.append(Finding(Severity.CAUTION, "Other parameter values fit about as well", detail, advice))
         if self.starts > 3 and self.hits == 1:
             detail = f"Only one of {self.starts} starts reached it, so a better optimum may have been missed."
@@ -133,4 +141,6 @@ def run(
         return Fit(study, check_residuals(study, is_fitted=False), 0, 0, none, np.zeros(0))
     optimum = find_optimum(model, tolerance, int(starts or 0), seed, hints, progress)
     study = Study(optimum.resolved, seed, progress, optimum.rivals)
-    return Fit(study, check_residuals(study, is_fitted=True), optimum.starts, optimum.hits, optimum.rivals, optimum.rival_drops)
+    return Fit(
+        study, check_residuals(study, is_fitted=True), optimum.starts, optimum.hits, optimum.rivals, optimum.rival_drops
+    )

@@ -123,7 +123,9 @@ def _means(problem: Problem, residuals: _Residuals) -> Tested:
     for covariate in (None, *problem.covariates):
         keys = np.concatenate(
             [
-                np.column_stack([np.full(s.size, i), s.coordinates.get(covariate and covariate.symbol, np.zeros(s.size))])
+                np.column_stack(
+                    [np.full(s.size, i), s.coordinates.get(covariate and covariate.symbol, np.zeros(s.size))]
+                )
                 for i, s in enumerate(problem.sensors)
             ]
         )

@@ -48,7 +48,12 @@ class Results:
         """Worst first."""
         advice = "Draw no conclusion from what is missing. Check the equations, the nominal values and the ranges."
         found = [
-            Finding(Severity.PROBLEM, f"No trustworthy result from {', '.join(names)}", f"{cause[0].upper()}{cause[1:]}.", advice)
+            Finding(
+                Severity.PROBLEM,
+                f"No trustworthy result from {', '.join(names)}",
+                f"{cause[0].upper()}{cause[1:]}.",
+                advice,
+            )
             for cause, names in self.failures_by_cause.items()
         ]
         found += rank_findings(self.study) if self.study else []
@@ -91,5 +96,7 @@ def _run_once(
         except BetterOptimum:
             if may_restart and "fit" in plan:
                 raise
-            failures[name] = "other parameter values fit better than the point, which is therefore no optimum to profile around"
+            failures[name] = (
+                "other parameter values fit better than the point, which is therefore no optimum to profile around"
+            )
     return Results(model.problem, settings, study, analyses, failures)

@@ -22,6 +22,10 @@ class Sensitivity:
     times: Floats
     time_shares: Floats  # (time, parameter)
 
+    def leading_sensors(self, parameter: int) -> list[tuple[str, float]]:
+        shares = [(name, shares[parameter]) for name, shares in self.sensor_shares.items() if shares[parameter] >= 0.01]
+        return sorted(shares, key=lambda pair: -pair[1])[:6]
+
     def to_json(self) -> dict[str, Any]:
         names = self.study.problem.names
         return {
@@ -54,7 +58,7 @@ def run(study: Study) -> Sensitivity:
     time, rows = problem.time.symbol if problem.time else None, problem.sensor_rows
     stamps = np.concatenate([sensor.coordinates.get(time, np.full(sensor.size, np.nan)) for sensor in rows])
     times, moment = np.unique(stamps[~np.isnan(stamps)], return_inverse=True)
-    time_shares = np.array([np.bincount(moment, column, len(times)) for column in shares[~np.isnan(stamps)].T]).T
+    time_shares = np.array([np.bincount(moment, column, len(times)) for column in shares[~np.isnan(stamps)].T], float).T
     return Sensitivity(
         study,
         {sensor.name: at.prediction.jacobian[0, part] for sensor, part in rows.items()},

@@ -62,14 +62,20 @@ def curves(study: Study, sensor: Sensor) -> Curves | None:
         return None
     lower, upper = places.min(), places.max()
     is_logarithmic = bool(lower > 0 and upper > 300 * lower and np.median(places) < 0.1 * upper)
-    if isinstance(axis := variables[along], Axis) and not is_logarithmic and lower - axis.lower < 0.35 * (upper - lower):
+    if (
+        isinstance(axis := variables[along], Axis)
+        and not is_logarithmic
+        and lower - axis.lower < 0.35 * (upper - lower)
+    ):
         lower = axis.lower
     grid = (np.geomspace if is_logarithmic else np.linspace)(lower, upper, _CURVE_POINTS * (1 if others else 4))
     shown = np.unique(np.linspace(0, len(distinct) - 1, MOST_SERIES).round().astype(int))
     coordinates = {c: np.repeat(distinct[shown, i], len(grid)) for i, c in enumerate(others, 1)}
     values, jacobian = _predict(study, sensor, {**coordinates, along: np.tile(grid, len(shown))})
     series = [
-        Series({variables[c]: distinct[index, i] for i, c in enumerate(others, 1)}, np.flatnonzero(member == index), *curve)
+        Series(
+            {variables[c]: distinct[index, i] for i, c in enumerate(others, 1)}, np.flatnonzero(member == index), *curve
+        )
         for index, *curve in zip(shown, np.split(values, len(shown)), np.split(jacobian, len(shown)), strict=True)
     ]
     return Curves(variables[along], grid, is_logarithmic, series, len(distinct))
@@ -118,6 +124,8 @@ def _predict(study: Study, sensor: Sensor, coordinates: dict[sp.Symbol, Floats])
     resolution = study.resolved.model.resolution
     for start in range(0, count, _POINTS_AT_ONCE):
         chunk = {name: values[start : start + _POINTS_AT_ONCE] for name, values in coordinates.items()}
-        output = Output(sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(_POINTS_AT_ONCE, count - start))
+        output = Output(
+            sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(_POINTS_AT_ONCE, count - start)
+        )
         parts.append(Predictor(study.problem, [output])(study.resolved.point[None], resolution.tighter(3)))
     return np.concatenate([part.values[0] for part in parts]), np.concatenate([part.jacobian[0] for part in parts])

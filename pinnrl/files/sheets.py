@@ -48,10 +48,10 @@ def is_value(cell: str) -> bool:
 def read_sheets(content: bytes, name: str) -> list[Sheet]:
     if content.startswith(b"PK\x03\x04"):
         return _read_workbook(content, name)
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
-    text = str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9).best() or "\0")
-    if "\0" in text and content:
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
         raise FileError(f"`{name}` is neither text nor an .xlsx workbook", "save it as CSV in UTF-8, or as .xlsx")
     lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
     try:
@@ -90,11 +90,13 @@ def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterat
 
 def _fitness(lines: list[str], separator: str) -> tuple[int, bool, int]:
     """The right separator leaves the most digits in cells that are values, under a header of the same width."""
-    rows = list(_split(lines[:_SAMPLE_LINES], separator))
-    data = [row for row in rows if not row.is_comment and any(map(is_value, row.cells))]
-    if not data:
+    sample = [line.replace('"', "") if line.count('"') % 2 else line for line in lines[:_SAMPLE_LINES]]
+    rows = list(_split(sample, separator))
+    numbered = [n for n, line in enumerate(sample, 1) if re.search("[0-9]", line) and not _COMMENT.match(line)]
+    # Only the later half counts, since title rows have digits too.
+    body = [row for row in rows if numbered and row.line >= numbered[len(numbered) // 2] and not row.is_comment]
+    if not body:
         return 0, False, max((len(row.cells) for row in rows), default=0) * (separator not in _SPACED_CELLS)
-    body = data[len(data) // 2 :]  # title rows have digits too
     digits = sum(sum(map(str.isdigit, cell)) for row in body for cell in row.cells if _is_one_value(cell))
     width = max(len(row.cells) for row in body)
     has_header = any(len(row.cells) == width and not any(map(is_value, row.cells)) for row in rows)

@@ -153,7 +153,7 @@ def _plain_header(rows: list[Row]) -> int:
 def _below_header(sheet: Sheet, position: int, name: str) -> Table:
     header = sheet.rows[position].cells if position >= 0 else []
     rows = [row for row in sheet.rows[position + 1 :] if not row.is_comment and row.cells != header]
-    if len(rows) > 1 and not any(is_value(cell) or cell.casefold() == "na" for cell in rows[0].cells):
+    if len(rows) > 1 < len(header) and not any(is_value(c) or c.startswith(("<", ">", "NA")) for c in rows[0].cells):
         rows = rows[1:]  # units, or a rule under the header
     if not rows:
         raise FileError(f"`{name}` has no rows of data", "add the data below the header")

@@ -38,7 +38,9 @@ class Comparison:
 
     @cached_property
     def _columns(self) -> tuple[Floats, Floats]:
-        return np.linalg.norm(self.fine.root[0], axis=0), np.linalg.norm(self.fine.root[0] - self.coarse.root[0], axis=0)
+        return np.linalg.norm(self.fine.root[0], axis=0), np.linalg.norm(
+            self.fine.root[0] - self.coarse.root[0], axis=0
+        )
 
     @cached_property
     def _sizes(self) -> Floats:
@@ -83,7 +85,9 @@ class Comparison:
         )
         floor = 1e-9 * np.abs(self.fine.prediction.values[0, : self.model.size]).max() + 1e-300
         with np.errstate(invalid="ignore"):
-            gaps = np.abs(fine - coarse)[:, 1:].max(1) / (np.abs(fine[:, 1:]).max(1) + 1e-6 * np.abs(fine[:, 0]) + floor)
+            gaps = np.abs(fine - coarse)[:, 1:].max(1) / (
+                np.abs(fine[:, 1:]).max(1) + 1e-6 * np.abs(fine[:, 0]) + floor
+            )
             gaps = np.maximum(gaps, np.abs(fine - coarse)[:, 0] / (np.abs(fine).max(1) + floor))
         return float(gaps[np.isfinite(gaps)].max(initial=0))
 
@@ -118,7 +122,7 @@ def accuracy_excess(model: StatisticalModel, tolerance: float, with_shift: bool 
 
 
 def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: bool = True) -> Resolved:
-    """Refines around a point until the Jacobian meets the tolerance, and for an audit until estimates and rank are firm."""
+    """Refines around a point until the Jacobian meets the tolerance; for an audit, also estimates and rank."""
     has_data = is_audit and model.data is not None
     model = refine(model, point, accuracy_excess(model, tolerance, with_shift=has_data))
     if is_audit and not has_data:
@@ -127,24 +131,36 @@ def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: 
     for _ in range(_DOUBT_ROUNDS * is_audit):
         solve, resolution = comparison.fine.prediction.solve, finest.resolution
         is_in_doubt = comparison.information.is_in_doubt or comparison.is_faint.any()
-        if not (solve and is_in_doubt and _can_double(resolution) and finest.effort(comparison.fine) < _OPTIONAL_EFFORT):
+        if not (
+            solve and is_in_doubt and _can_double(resolution) and finest.effort(comparison.fine) < _OPTIONAL_EFFORT
+        ):
             break
         try:
             # Past the rounding error, steps multiply and nothing is gained.
-            comparison, finest = _compare(finest.at(replace(resolution, most_steps=int(solve.steps.max()) + 100)), point, tolerance)
+            comparison, finest = _compare(
+                finest.at(replace(resolution, most_steps=int(solve.steps.max()) + 100)), point, tolerance
+            )
         except Untrustworthy:
             break
-    cause = "a feature is too sharp, or the dynamics too sensitive" if model.resolution.tolerance else "rounding errors are large"
+    cause = (
+        "a feature is too sharp, or the dynamics too sensitive"
+        if model.resolution.tolerance
+        else "rounding errors are large"
+    )
     if comparison.relative_excess > 1:
         error = comparison.relative_excess * tolerance
-        raise Untrustworthy(f"the sensitivities are uncertain by {error:.1e}, above the tolerance {tolerance:g}: {cause}")
+        raise Untrustworthy(
+            f"the sensitivities are uncertain by {error:.1e}, above the tolerance {tolerance:g}: {cause}"
+        )
     if has_data and comparison.shift > _MOST_SHIFT:
-        raise Untrustworthy(f"numerical error could move the estimate by {comparison.shift:.2g} standard errors: {cause}")
+        raise Untrustworthy(
+            f"numerical error could move the estimate by {comparison.shift:.2g} standard errors: {cause}"
+        )
     return Resolved(model, finest, comparison)
 
 
 def _compare(model: StatisticalModel, point: Floats, tolerance: float) -> tuple[Comparison, StatisticalModel]:
-    """The model against a finer one, and that one. A formula is its own finer one, and is held against worse rounding."""
+    """The model against a finer one, and that one. A formula is held against itself with worse rounding."""
     coarser, finer = (model, model.finer()) if model.resolution.tolerance else (model.rounding_badly(), model)
     pair = []
     for each in (coarser, finer):
@@ -154,7 +170,9 @@ def _compare(model: StatisticalModel, point: Floats, tolerance: float) -> tuple[
     return Comparison(model, pair[0], pair[1], tolerance), finer
 
 
-def refine(model: StatisticalModel, point: Floats, excess: Excess, most_effort: float = _MOST_EFFORT) -> StatisticalModel:
+def refine(
+    model: StatisticalModel, point: Floats, excess: Excess, most_effort: float = _MOST_EFFORT
+) -> StatisticalModel:
     """The model, refined until `excess` is at most one or a limit is met, with a budget of steps to explore with."""
     if not model.resolution.tolerance:
         return model
@@ -190,7 +208,7 @@ def refine(model: StatisticalModel, point: Floats, excess: Excess, most_effort: 
         if better is resolution or 2 * better.elements > MOST_ELEMENTS:
             break
         resolution = better
-    steps = int(coarse.prediction.solve.steps.max())
+    steps = int(coarse.prediction.solve.steps.max()) if coarse.prediction.solve else 0
     return model.at(replace(resolution, most_steps=10 * steps + (300 if resolution.elements else 20_000)))
 
 

@@ -73,7 +73,9 @@ class Information:
         # An error in the root tilts the null space towards a direction by that error over its singular value.
         tilt = _CLEAR * bounds * (self.errors + self.singular)[~self.is_seen].max(initial=0)
         size = np.linalg.norm(scaled, axis=1)
-        blur = np.minimum(tilt + _CLEAR * np.linalg.norm(errors / self.lengths * np.ones_like(scaled), axis=1), 0.01 * size)
+        blur = np.minimum(
+            tilt + _CLEAR * np.linalg.norm(errors / self.lengths * np.ones_like(scaled), axis=1), 0.01 * size
+        )
         is_unseen = ((gradients != 0) & (np.diag(self.matrix) == 0)).any(1)
         return np.where((leak > blur + _ROUNDING * size) | is_unseen, np.inf, bounds)
 

@@ -40,7 +40,9 @@ def find_optimum(
     given = np.vstack([ranges.nominal, hints])
     found = _search(model, given, count - 1, effort, np.random.default_rng(seed), progress)
     if not np.isfinite(found.cost).any():
-        raise Untrustworthy(f"no start gives the model a value; at the nominal values {model.why_undefined(at_nominal)}")
+        raise Untrustworthy(
+            f"no start gives the model a value; at the nominal values {model.why_undefined(at_nominal)}"
+        )
     hits = int((found.cost <= found.cost.min() + _SAME_COST).sum())
     # The dynamics at the optimum may be much sharper than at the start, and a finer model may move the optimum.
     for _ in range(8):
@@ -110,8 +112,12 @@ def _draw(ranges: Ranges, count: int, random: np.random.Generator) -> Floats:
         across = np.where(is_wide, ranges.lower * (ranges.upper / ranges.lower) ** share, linear)
     is_outside = (around < ranges.lower) | (around > ranges.upper)
     end = np.clip(around, ranges.lower, ranges.upper)
-    around = np.where(is_outside, end + share * (ranges.nominal - end + (ranges.nominal == end) * (end - around)), around)
-    return np.clip(np.where(np.isfinite(across) & (is_outside | (decades >= 1)), across, around), ranges.lower, ranges.upper)
+    around = np.where(
+        is_outside, end + share * (ranges.nominal - end + (ranges.nominal == end) * (end - around)), around
+    )
+    return np.clip(
+        np.where(np.isfinite(across) & (is_outside | (decades >= 1)), across, around), ranges.lower, ranges.upper
+    )
 
 
 def _contenders(found: Minima, ranges: Ranges, effort: float) -> Floats:
@@ -170,7 +176,9 @@ def _slide_to_nominal(resolved: Resolved) -> Floats:
         with np.errstate(all="ignore"):
             trial = np.where(ranges.is_positive & (move < -0.5 * point), 0.5 * point, point + move)
         moved = minimise(model, trial[None], 1e-12, 20)
-        if moved.cost[0] <= ceiling and ranges.distance_from_nominal(moved.points[0]) < ranges.distance_from_nominal(point):
+        if moved.cost[0] <= ceiling and ranges.distance_from_nominal(moved.points[0]) < ranges.distance_from_nominal(
+            point
+        ):
             point, stride = moved.points[0], min(1.0, 2 * stride)
         elif (stride := stride / 4) < 1e-3:
             break

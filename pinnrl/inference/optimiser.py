@@ -71,7 +71,9 @@ def minimise(
             step = bounded_step(best.root[active] * scale[:, None], best.residual[active], radius[active], *room)
             length = np.sqrt((step.change**2).sum(1))
             trials = points + scale * np.where(ranges.is_positive, np.expm1(step.change), step.change)
-            trials = np.where(step.change <= room[0], lower[active], np.where(step.change >= room[1], upper[active], trials))
+            trials = np.where(
+                step.change <= room[0], lower[active], np.where(step.change >= room[1], upper[active], trials)
+            )
             is_short = step.is_full & (length < 0.1) & (step.gain >= 0)
             is_done = step.promise < np.where(is_short, tolerance, min(tolerance, _NEGLIGIBLE))
             last = is_done & is_short
@@ -98,14 +100,18 @@ def minimise(
             converged[active[is_stuck]] = ~is_blocked[active[is_stuck]]
             active = active[~is_stuck]
     stretch = best.residual[:, -1]
-    return Minima(best.points, best.cost - stretch**2, best.gradient(slice(None)), stretch, converged, is_blocked & ~converged)
+    return Minima(
+        best.points, best.cost - stretch**2, best.gradient(slice(None)), stretch, converged, is_blocked & ~converged
+    )
 
 
 def _evaluate(
     model: StatisticalModel, points: Floats, members: Indices, bounds: tuple[Floats, Floats], spring: Spring | None
 ) -> _Batch:
     count, width = points.shape
-    batch = _Batch(np.empty_like(points), np.empty(count), np.zeros((count, width + 2, width)), np.zeros((count, width + 2)))
+    batch = _Batch(
+        np.empty_like(points), np.empty(count), np.zeros((count, width + 2, width)), np.zeros((count, width + 2))
+    )
     at_once = max(1, _ENTRIES_AT_ONCE // (model.size * (width + 1)))
     for start in range(0, count, at_once):
         part = slice(start, start + at_once)
@@ -116,7 +122,7 @@ def _evaluate(
             cost = np.where(np.isfinite(stretch + pull.sum(1)), cost + stretch**2, np.inf)
             batch.residual[part, -1], batch.root[part, -1] = np.nan_to_num(stretch), np.nan_to_num(pull)
         system[np.isinf(cost)] = 0
-        triangle = np.linalg.qr(system, mode="r")
+        triangle = np.asarray(np.linalg.qr(system, mode="r"))
         rows = slice(triangle.shape[1])
         batch.root[part, rows], batch.residual[part, rows] = triangle[..., :-1], triangle[..., -1]
         batch.points[part], batch.cost[part] = at.points, cost
@@ -127,7 +133,9 @@ def _scales(ranges: Ranges, points: Floats, root: Floats, residual: Floats, obse
     """Steps are relative, which keeps a weak parameter from flying off; near zero they are in units of its error."""
     misfit = np.maximum(1.0, np.sqrt((residual[:, :-1] ** 2).sum(1) / observations))
     error = misfit[:, None] / np.sqrt((root[:, :-1] ** 2).sum(1))
-    return np.abs(points) + np.where((ranges.nominal == 0) & np.isfinite(error), error, np.minimum(error, ranges.typical))
+    return np.abs(points) + np.where(
+        (ranges.nominal == 0) & np.isfinite(error), error, np.minimum(error, ranges.typical)
+    )
 
 
 def _to_chart(ranges: Ranges, change: Floats) -> Floats:
@@ -140,4 +148,6 @@ def _agreement(best: _Batch, new: _Batch, active: Indices, gain: Floats, is_full
     slopes = (best.gradient(active) + new.gradient(slice(None))) / 2
     by_gradients = -np.einsum("bp,bp->b", slopes, new.points - best.points[active])
     is_small = is_full & (np.abs(fall) < _NEAR_NOISE) & (gain < _NEAR_NOISE) & (np.abs(by_gradients) < 4 * gain)
-    return np.where(gain > 0, np.where(is_small, np.maximum(by_gradients, fall * (gain > _NEGLIGIBLE)), fall) / gain, -1.0)
+    return np.where(
+        gain > 0, np.where(is_small, np.maximum(by_gradients, fall * (gain > _NEGLIGIBLE)), fall) / gain, -1.0
+    )

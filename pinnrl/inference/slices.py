@@ -33,7 +33,9 @@ class Target:
         return float((at.points if self.is_parameter else at.prediction.values)[member, self.index])
 
     def gradient_at(self, at: Linearisation, member: int = 0) -> Floats:
-        return np.eye(at.points.shape[1])[self.index] if self.is_parameter else at.prediction.jacobian[member, self.index]
+        return (
+            np.eye(at.points.shape[1])[self.index] if self.is_parameter else at.prediction.jacobian[member, self.index]
+        )
 
     def coordinate(self, value: float) -> float:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -68,7 +70,7 @@ class Slice:
 
 class Slicer:
     def __init__(self, model: StatisticalModel, point: Floats) -> None:
-        self.model, self._point = model, point
+        self.model, self.point = model, point
         self._least = float(model.linearise(point[None]).cost[0])
         if model.data is not None:  # each resolution has its optimum a little elsewhere
             found = minimise(model, point[None], 1e-4, 5)
@@ -93,7 +95,7 @@ class Slicer:
         """A slice that beats the optimum restarts the fit, unless it owes that to numerical error."""
         if found.drop > -_BETTER:
             return found
-        costs = self.model.second_opinion().linearise(np.array([found.point, self._point])).cost
+        costs = self.model.second_opinion().linearise(np.array([found.point, self.point])).cost
         drop = costs[0] - costs[1]
         if drop < -_BETTER and (self.model.resolution.tolerance or math.isclose(drop, found.drop, rel_tol=0.01)):
             raise BetterOptimum(found.point)
@@ -104,7 +106,9 @@ class Slicer:
         lower, upper = np.tile(ranges.lower, (count, 1)), np.tile(ranges.upper, (count, 1))
         for member, request in enumerate(requests):
             if (target := request.target).is_parameter:
-                value = min(max(target.value(request.coordinate), ranges.lower[target.index]), ranges.upper[target.index])
+                value = min(
+                    max(target.value(request.coordinate), ranges.lower[target.index]), ranges.upper[target.index]
+                )
                 lower[member, target.index] = upper[member, target.index] = value
 
         def spring(at: Linearisation, members: Indices) -> tuple[Floats, Floats]:
@@ -129,5 +133,7 @@ class Slicer:
             else:
                 coordinate, slope = request.coordinate + stretch * request.slack, -2 * stretch / request.slack
             drop = float(found.cost[member]) - self._least
-            slices.append(Slice(coordinate, drop, slope, point, bool(found.converged[member]), bool(found.is_blocked[member])))
+            slices.append(
+                Slice(coordinate, drop, slope, point, bool(found.converged[member]), bool(found.is_blocked[member]))
+            )
         return slices

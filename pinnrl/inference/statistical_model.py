@@ -58,7 +58,9 @@ class StatisticalModel:
         self._scaled_rows = {column: rows for column in range(len(symbols)) if (rows := self._scaled_by(column)).any()}
         self._noise_varies = any(formula.variables for formula in self._noise)
         self._fixed_sd = None if self._noise_varies else self._sd(problem.nominal[None], None)[0]
-        self.data = np.concatenate([s.data for s in problem.sensors if s.data is not None]) if problem.has_data else None
+        self.data = (
+            np.concatenate([s.data for s in problem.sensors if s.data is not None]) if problem.has_data else None
+        )
         self._target: tuple[Floats, Floats] | None = None
 
     @property
@@ -111,7 +113,9 @@ class StatisticalModel:
                 cost += 2 * np.log(sd).sum(1)
                 root = np.concatenate([root, math.sqrt(2) * sd_slopes], axis=1)
                 residual = np.concatenate([residual, (1 - squares) / math.sqrt(2)], axis=1)
-            is_usable = np.isfinite(cost + np.einsum("bkp,bkp->b", root, root) + np.einsum("bk,bk->b", residual, residual))
+            is_usable = np.isfinite(
+                cost + np.einsum("bkp,bkp->b", root, root) + np.einsum("bk,bk->b", residual, residual)
+            )
         return Linearisation(points, np.where(is_usable, cost, np.inf), root, residual, prediction, sd)
 
     def neg_log_likelihood(self, at: Linearisation) -> float:
@@ -123,7 +127,9 @@ class StatisticalModel:
         effort = 0.02 * self.size * columns
         if solve and (evolution := self.problem.evolution):
             fields, elements = len(evolution.fields), self.resolution.elements
-            step = elements * fields * (3 + columns * fields) if elements else 1 + fields**2 * (fields + 3 * columns) / 100
+            step = (
+                elements * fields * (3 + columns * fields) if elements else 1 + fields**2 * (fields + 3 * columns) / 100
+            )
             effort += float((60 + step * solve.steps[0]).sum())
         return effort
 

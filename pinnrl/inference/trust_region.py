@@ -19,7 +19,7 @@ class Step:
 
 
 def bounded_step(root: Floats, residual: Floats, radius: Floats, lowest: Floats, highest: Floats) -> Step:
-    """Minimises |residual + root @ change|. A parameter that leaves the box is held at its face, and the rest redone."""
+    """Minimises |residual + root @ change|. What leaves the box is held at its face, and the rest redone."""
     descent = -np.einsum("bkp,bk->bp", root, residual)
     is_free = ~(((lowest >= 0) & (descent <= 0)) | ((highest <= 0) & (descent >= 0)))
     change, promise, is_full = _damped_step(root * is_free[:, None], residual, radius)

@@ -136,7 +136,9 @@ def _has_levelled(side: Side, inside: Sequence[Slice]) -> bool:
     is_logarithmic = side.target.shift is not None
     if gone < (_DECADE if is_logarithmic else 10 * side.first_step) or len(inside) < 3:
         return False
-    earlier = next((s for s in inside[::-1] if side.distance(s.coordinate) < (gone - 0.5 if is_logarithmic else gone / 2)))
+    earlier = next(
+        s for s in inside[::-1] if side.distance(s.coordinate) < (gone - 0.5 if is_logarithmic else gone / 2)
+    )
     before = side.distance(earlier.coordinate)
     span = gone - before if is_logarithmic else math.log(gone / max(before, side.first_step))
     return last.drop + max(last.drop - earlier.drop, 0) / span * DECADES_SCANNED * _DECADE < side.threshold
@@ -160,6 +162,8 @@ def _predict(side: Side, near: Sequence[Slice], coordinate: float) -> Floats:
         guess = lines[choice, -1, np.arange(len(first))]
         # A parameter that has run off to where it no longer acts would otherwise be sent further with every slice.
         most = 10 * np.exp(4 * np.abs(np.nan_to_num(ruler[1, -1], nan=50.0).clip(-50, 50)))
-        guess = np.where(side.is_positive & (first > 0) & (second > 0), np.minimum(guess, most * np.maximum(first, second)), guess)
+        guess = np.where(
+            side.is_positive & (first > 0) & (second > 0), np.minimum(guess, most * np.maximum(first, second)), guess
+        )
     is_usable = np.isfinite(guess) & ~(side.is_positive & (guess < 0))
     return np.where(is_usable, guess, np.where(np.isfinite(lines[0, -1]) & ~side.is_positive, lines[0, -1], first))

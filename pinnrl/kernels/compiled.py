@@ -28,7 +28,7 @@ def _natively(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
     calls the YNNPACK library (to which XLA hands the larger reductions).
     """
 
-    def using_every_argument(*arguments: Any) -> tuple[Outcome, Array]:
+    def using_every_argument(*arguments: Any) -> tuple[Outcome, Any]:
         return function(*arguments), sum(leaf.ravel()[0] for leaf in jax.tree.leaves(arguments) if leaf.size)
 
     options = {"xla_disable_hlo_passes": "small-while-loop-hoisting", "xla_cpu_experimental_ynn_fusion_type": ""}

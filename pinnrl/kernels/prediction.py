@@ -58,7 +58,9 @@ class Predictor:
                     if variable in fields:
                         sensitivities = fields[variable][..., 1:]
                         # A state that no parameter moves adds nothing, even under a root at zero.
-                        jacobian[:, rows] += np.where(sensitivities == 0, 0.0, np.asarray(slope)[..., None] * sensitivities)
+                        jacobian[:, rows] += np.where(
+                            sensitivities == 0, 0.0, np.asarray(slope)[..., None] * sensitivities
+                        )
                     else:
                         jacobian[:, rows, self._columns[variable]] += slope
         return Prediction(values, jacobian, solve)

@@ -67,7 +67,9 @@ class Rates:
         self._evolution, self._parameters = evolution, parameters
         self.fields = len(evolution.fields)
         self.nodes = NODE_COUNT if evolution.space else 1
-        diffusivities = [derivative(flux, slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)]
+        diffusivities = [
+            derivative(flux, slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)
+        ]
         self._diffusivities = Program(diffusivities)
         self._can_vanish = np.array([bool(jets_in(diffusivity)) for diffusivity in diffusivities])
         self._inside = Program([*evolution.sources, *evolution.fluxes])

@@ -96,7 +96,9 @@ class Solver:
         stops = along(time, space, evolution.dynamics, resolution.stops)
         resolution = replace(resolution, stops=stops, most_steps=None)
         if space:
-            return replace(resolution, edges=along(space, time, [*evolution.dynamics, *evolution.initial], resolution.edges))
+            return replace(
+                resolution, edges=along(space, time, [*evolution.dynamics, *evolution.initial], resolution.edges)
+            )
         if all(value != 0 for value in evolution.initial):
             return resolution
         # Without a size to go by, a field that starts like t^20 is followed through hundreds of decades.
@@ -153,7 +155,9 @@ class Solver:
         count = max(resolution.elements, 1)
         if self._evolution.space:
             edges = np.r_[resolution.edges, np.zeros(_capacity(count) - count)]
-            elements, weights = self._weights(resolution.edges, self._probes.places[chosen], self._probes.is_slope[chosen])
+            elements, weights = self._weights(
+                resolution.edges, self._probes.places[chosen], self._probes.is_slope[chosen]
+            )
         else:
             edges, elements, weights = np.array([0.0, 1.0]), np.zeros(len(chosen), np.intp), np.ones((len(chosen), 1))
         most_steps = resolution.most_steps or _MOST_ELEMENT_STEPS // count + 20 * len(stops)
@@ -166,7 +170,10 @@ class Solver:
             counts=np.array([count, len(stops), len(chosen), most_steps]),
             tolerance=np.float64(resolution.tolerance),
             # They fade as the tolerance tightens, for an experiment that turns on the smallest values.
-            sizes=np.array(resolution.sizes or [0.0] * len(self._initial)) * 0.1 * resolution.tolerance**2 / _ODE_TOLERANCE**2,
+            sizes=np.array(resolution.sizes or [0.0] * len(self._initial))
+            * 0.1
+            * resolution.tolerance**2
+            / _ODE_TOLERANCE**2,
             covariates=np.array([experiment.known[name] for name in self._probes.covariates], dtype=float),
             records=(),
         )
@@ -185,7 +192,9 @@ class Solver:
         if space:
             known[space.symbol] = node_positions(resolution.edges)
             known[side_of(space.symbol)] = known[space.symbol].mean(1, keepdims=True)
-        start = np.zeros((_capacity(count) if space else 1, 1 + len(point), NODE_COUNT if space else 1, len(self._initial)))
+        start = np.zeros(
+            (_capacity(count) if space else 1, 1 + len(point), NODE_COUNT if space else 1, len(self._initial))
+        )
         for field, formula in enumerate(self._initial):
             start[:count, 0, :, field], partials = formula(known)
             for parameter, slope in partials.items():
@@ -203,7 +212,9 @@ def _capacity(elements: int) -> int:
 
 
 def _padded_rows(rows: Rows) -> Rows:
-    return Rows(_padded(np.r_[rows.knots, np.inf], _USUAL_ROWS, np.inf), *(_padded(part, _USUAL_ROWS) for part in rows[1:]))
+    return Rows(
+        _padded(np.r_[rows.knots, np.inf], _USUAL_ROWS, np.inf), *(_padded(part, _USUAL_ROWS) for part in rows[1:])
+    )
 
 
 def _for_kernel(evolution: Evolution, problem: Problem) -> Evolution:
@@ -217,4 +228,6 @@ def _for_kernel(evolution: Evolution, problem: Problem) -> Evolution:
 
     ends = tuple(End(sided(end.constraints), sided(end.fluxes)) for end in evolution.ends)
     space = bare(evolution.space) if evolution.space else None
-    return Evolution(evolution.fields, sided(evolution.sources), (), bare(evolution.time), space, sided(evolution.fluxes), ends)
+    return Evolution(
+        evolution.fields, sided(evolution.sources), (), bare(evolution.time), space, sided(evolution.fluxes), ends
+    )

@@ -151,7 +151,7 @@ class Stepper:
                 lambda y: self.rates(element, state.t + h * tableau.nodes[middle], y, self.theta),
                 _get(state.y, e)[0] + guess[middle, 0],
             )
-            matrix = tableau.shifts[..., None, None] / h * (identity * self.rates.mass(element))
+            matrix = self.rates.mass(element) / h * identity * tableau.shifts[..., None, None]
             matrix -= np.array([1.0, 0.0])[:, None, None, None] * jax.vmap(slope)(identity)
             factored, outgoing = chain.factor(matrix, incoming, element.is_last)
             return _put(stages, e, guess), _put(factors, e, factored), outgoing

@@ -26,7 +26,7 @@ def radau(stages: int) -> Tableau:
     nodes = (np.sort(legendre.legroots([0] * (stages - 1) + [-1, 1]).real) + 1) / 2
     nodes[-1] = 1.0
     degrees = np.arange(1, stages + 1)
-    powers = np.linalg.inv(nodes[:, None] ** degrees)
+    powers = np.linalg.inv(nodes[:, None] ** degrees).astype(float)
     rates = (degrees * nodes[:, None] ** (degrees - 1)) @ powers
     values, vectors = np.linalg.eig(rates)
     kept = np.argsort(values.imag)[stages // 2 :]

@@ -19,7 +19,7 @@ _DANGLING = re.compile(r"([-+*/^=<>~,])[^\S\n]*(#.*)?\n\s*\w+$")  # then the nex
 _NESTING_KINDS = {"switch", "negate", "power", "call", "group", "tuple", "list"}
 _TOKEN_WORDS = {"NAME": "a name", "NUMBER": "a number", "STRING": "text in double quotes", "$END": "the line's end"}
 _CHARACTER_FIXES = {
-    '"': "close the text with a second `\"` on the same line",
+    '"': 'close the text with a second `"` on the same line',
     **dict.fromkeys("“”„'", 'put text in straight double quotes: "…"'),
     **dict.fromkeys("×·⋅", "write a product with `*`"),
     **dict.fromkeys("–—", "write a minus with `-`"),
@@ -105,7 +105,9 @@ def _explain(failure: UnexpectedInput, statement: Span) -> SpecError:
         cause = f"the line ends in `{dangling[1]}`, so the next line was read as its continuation"
         return error(at(dangling.start(), 1), cause, f"finish the line, or remove the `{dangling[1]}`")
     if re.search(r"\bif$", before):
-        return error(at(len(before) - 2, 2), "an `if` inside an expression needs brackets", "write `(if … then … else …)`")
+        return error(
+            at(len(before) - 2, 2), "an `if` inside an expression needs brackets", "write `(if … then … else …)`"
+        )
     if token == "," and before[-1].isdigit() and statement.text[position + 1 : position + 2].isdigit():
         return error(span, "unexpected `,` in a number", "write decimals with a point, as in 0.5")
     if token == "=" and re.search(r"\b(if|where)\b", before):

@@ -49,7 +49,9 @@ def verify_solution(names: Namespace, problem: Problem) -> None:
                     f"the solution does not satisfy the {what} on line {relation.span.line}: "
                     f"it misses by {100 * misses[worst]:.2g}% at {place}"
                 )
-                raise error(span, cause, "correct it for all parameter values, or remove it to have the equations solved")
+                raise error(
+                    span, cause, "correct it for all parameter values, or remove it to have the equations solved"
+                )
 
 
 def _misses(program: Program, samples: dict[sp.Symbol, Any], relation: Relation) -> tuple[dict[sp.Symbol, Any], Floats]:
@@ -87,7 +89,10 @@ def _samples(problem: Problem) -> dict[sp.Symbol, Any]:
     samples: dict[sp.Symbol, Any] = dict(problem.records)
     for parameter in problem.parameters:
         spread = 0.3 * (abs(parameter.nominal) or 1.0)
-        lower, upper = max(parameter.nominal - spread, parameter.lower), min(parameter.nominal + spread, parameter.upper)
+        lower, upper = (
+            max(parameter.nominal - spread, parameter.lower),
+            min(parameter.nominal + spread, parameter.upper),
+        )
         samples[parameter.symbol] = random.uniform(lower, upper, _SAMPLES)
     for name, variable in problem.coordinates.items():
         observed = [output.coordinates[name] for output in problem.sensors if name in output.coordinates]

@@ -136,12 +136,24 @@ class DataFiles:
             return self._read(selection, name, rows)
 
     def _read(self, selection: Selection, name: str, rows: Indices) -> Floats:
-        if name != str(self._names.time) or selection.statement not in self._stamps:
-            return selection.table.numbers(selection.column(name), rows)
-        unit = self._names.of_kind("time")[0].statement.unit.strip().lower()
-        seconds = _SECONDS.get(unit) or _SECONDS.get(unit.removesuffix("s"))
+        table, column = selection.table, selection.column(name)
+        if name != str(self._names.time):
+            return table.numbers(column, rows)
+        axis = self._names.of_kind("time")[0].statement
+        seconds = _SECONDS.get(unit := axis.unit.strip().lower()) or _SECONDS.get(unit.removesuffix("s"))
+        if selection.statement not in self._stamps:
+            times = table.numbers(column, rows)
+            if (
+                seconds == _SECONDS["d"]
+                and not axis.find("within")
+                and len(rows)
+                and np.all(np.abs(times - 45_000) < 15_000)
+            ):
+                fix = "format the column as dates, or give the time axis a range if these are days"
+                raise table.fault(int(rows[0]), column, "looks like a spreadsheet's serial number for a date", fix)
+            return times
         if seconds is None:
-            cause = f"`{selection.table.name}` has timestamps, so the time axis needs a known unit"
+            cause = f"`{table.name}` has timestamps, so the time axis needs a known unit"
             raise FileError(cause, 'end the `time` line in `unit "h"`, or "ms", "s", "min", "d", "week" or "year"')
         origin = min(np.nanmin(stamps) for stamps in self._stamps.values())
         return (self._stamps[selection.statement][rows] - origin) / seconds

@@ -23,12 +23,14 @@ def lower_evolution(names: Namespace, system: System, axes: Mapping[sp.Symbol, A
     tops = [Jet.of(state, [time.name] * order) for state, order in orders.items()]
     rates = solve_linear(system.equations, tops, "the highest time derivatives")
     fields = [Jet.of(state, [time.name] * k) for state, order in orders.items() for k in range(order)]
-    sources = [rates.get(field.along(time.symbol), field.along(time.symbol)) for field in fields]
+    sources = tuple(rates.get(field.along(time.symbol), field.along(time.symbol)) for field in fields)
     initial = _initial_values(names, system.initial, fields, time, errors)
     if space is None:
         for surplus in system.boundary:
-            errors.add(error(surplus.span, "no state depends on space, so this boundary condition is surplus", "remove it"))
-        return Evolution(tuple(fields), tuple(sources), initial, time)
+            errors.add(
+                error(surplus.span, "no state depends on space, so this boundary condition is surplus", "remove it")
+            )
+        return Evolution(tuple(fields), sources, initial, time)
     spans = [next(e.span for e in system.equations if e.residual.has(top)) for top in tops]
     fluxes, sources = zip(*(_flux_form(names, *pair, space) for pair in zip(sources, spans, strict=True)), strict=True)
     diffusing = [field for field, flux in zip(fields, fluxes, strict=True) if flux.has(field.along(space.symbol))]
@@ -37,7 +39,7 @@ def lower_evolution(names: Namespace, system: System, axes: Mapping[sp.Symbol, A
         if field not in diffusing and (flux != 0 or carried):
             raise unsupported(span, f"transport of `{field.state}` without diffusion", f"add diffusion, or {_OR_SOLVE}")
     ends = lower_ends(names, system.boundary, dict(zip(fields, fluxes, strict=True)), diffusing, space, errors)
-    return Evolution(tuple(fields), tuple(sources), initial, time, space, tuple(fluxes), ends)
+    return Evolution(tuple(fields), sources, initial, time, space, fluxes, ends)
 
 
 def in_fields(names: Namespace, evolution: Evolution, expression: sp.Expr, span: Span) -> sp.Expr:

@@ -28,7 +28,7 @@ def open_input(files: DataFiles, names: Namespace, declaration: Declaration) -> 
         return selection, candidates[0]
     if len(found) != 1:
         cause = f"`{name.text}` must be a function of one axis, and its file has columns for {listed(found) or 'none'}"
-        raise error(statement.span, cause, f'name exactly one in `with`, or give it an argument: `{name.text}(c)`')
+        raise error(statement.span, cause, f"name exactly one in `with`, or give it an argument: `{name.text}(c)`")
     return selection, found[0]
 
 

@@ -19,7 +19,9 @@ def solve_linear(relations: Sequence[Relation], unknowns: Sequence[Jet], what: s
         row, relation = rows.pop(position)
         if len(row) == 1:
             labels = listed(unknown.label for unknown in unknowns)
-            raise error(relation.span, f"this and the lines before it do not determine {labels}", "make them independent")
+            raise error(
+                relation.span, f"this and the lines before it do not determine {labels}", "make them independent"
+            )
         unknown = min((key for key in row if key is not None), key=lambda key: not row[key].is_Number)
         pivot = row.pop(unknown)
         solved = {key: value / pivot for key, value in row.items()}
@@ -39,7 +41,9 @@ def _row(relation: Relation, unknowns: Sequence[Jet], what: str) -> tuple[dict[J
     if any(flux.has(*unknowns) for flux in residual.atoms(Divergence)):
         raise unsupported(relation.span, f"{what} inside `diff(…)`", "rearrange the equation")
     present = symbols_in(residual)
-    row: dict[Jet | None, sp.Expr] = {unknown: derivative(residual, unknown) for unknown in unknowns if unknown in present}
+    row: dict[Jet | None, sp.Expr] = {
+        unknown: derivative(residual, unknown) for unknown in unknowns if unknown in present
+    }
     if symbols_in(*row.values()) & set(unknowns) or any(factor == 0 for factor in row.values()):
         raise unsupported(relation.span, f"a relation that is nonlinear in {what}", "solve it for them by hand")
     row[None] = residual.xreplace(dict.fromkeys(unknowns, sp.S.Zero))

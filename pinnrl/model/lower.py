@@ -117,7 +117,9 @@ def _lower_statements(
         errors.add(error(surplus.span, "the spec has a title already", "make this a `note`"))
     for kind, example in (("parameter", "parameter k = 1"), ("sensor", "sensor y = exp(-k*t) at t = [1, 2]")):
         if not names.of_kind(kind):
-            errors.add(error(source.span(), f"the spec has no {kind}, so there is nothing to audit", f"add `{example}`"))
+            errors.add(
+                error(source.span(), f"the spec has no {kind}, so there is nothing to audit", f"add `{example}`")
+            )
     problem = Problem(
         source=source,
         statements=tuple(statements),
@@ -125,7 +127,9 @@ def _lower_statements(
         notes=tuple(statement[0].text for statement in statements if statement.kind == "note"),
         time=axes.get(names.time),
         space=tuple(axes[axis] for axis in names.space if axis in axes),
-        covariates=tuple(Variable(symbol(d.name.text), d.statement.unit, d.name.span) for d in names.of_kind("covariate")),
+        covariates=tuple(
+            Variable(symbol(d.name.text), d.statement.unit, d.name.span) for d in names.of_kind("covariate")
+        ),
         parameters=tuple(parameters.values()),
         constants=lowerer.constants(),
         system=system,

@@ -54,7 +54,9 @@ def lower_at(lowerer: Lowerer, clause: Node | None, axes: Mapping[sp.Symbol, Axi
     size = 1
     for binding in clause or ():
         names = binding[0].children or (binding[0],)
-        columns = _listed_points(lowerer, binding[1], len(names)) if len(names) > 1 else [lower_list(lowerer, binding[1])]
+        columns = (
+            _listed_points(lowerer, binding[1], len(names)) if len(names) > 1 else [lower_list(lowerer, binding[1])]
+        )
         count = len(columns[0])
         if size * count > MOST_OBSERVATIONS:
             raise too_many(binding.span)

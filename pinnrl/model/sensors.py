@@ -100,8 +100,8 @@ class OutputLowerer:
         self, selection: Selection, fixed: dict[sp.Symbol, Floats], missing: list[sp.Symbol], columns: list[sp.Symbol]
     ) -> tuple[dict[sp.Symbol, Floats], FileUse]:
         own, coordinates = selection.statement[0].text, self.lowerer.names.coordinates
-        for coordinate, values in fixed.items():
-            if len(values) > 1 or coordinate.name in selection.columns:
+        for coordinate, given in fixed.items():
+            if len(given) > 1 or coordinate.name in selection.columns:
                 cause = "with a file, `at` gives a single value to each coordinate that has no column"
                 raise error(selection.statement[2].span, cause, "let the file's rows give the points")
         needed = [c.name for c in coordinates if c in missing or c.name in selection.columns]

@@ -43,7 +43,9 @@ def _check_switches(relation: Relation, problem: Problem) -> None:
         if isinstance(node, Switch):
             for comparison in node.args[0].atoms(Comparison):
                 if not is_fixed(comparison, problem) and _jumps(node, comparison, problem):
-                    feature = "an `if` whose value jumps at a place that moves with a parameter, a state or a second axis"
+                    feature = (
+                        "an `if` whose value jumps at a place that moves with a parameter, a state or a second axis"
+                    )
                     raise unsupported(relation.span, feature, "smooth it with `tanh`, or fix the place with `let`")
         elif isinstance(node, Tabulated) and not node.args[1].is_Symbol and has_steps(problem.records[node.args[0]]):
             raise unsupported(relation.span, f"shifting or scaling `{node.args[0]}`, which has steps", "edit its file")
@@ -98,7 +100,9 @@ def _check_start(problem: Problem, evolution: Evolution, values: Mapping[sp.Symb
     for field, term in zip(evolution.fields * 2, terms, strict=True):
         if (faulty := ~np.isfinite(term)).any():
             cause = f"at the start, the equation of `{field}` is undefined{where(faulty)}"
-            raise error(equation_of(field), cause, "check its divisions and logarithms; a radius can start just above 0")
+            raise error(
+                equation_of(field), cause, "check its divisions and logarithms; a radius can start just above 0"
+            )
     entries = Program(derivative(flux, slope) for flux in evolution.fluxes for slope in evolution.slopes)(values)
     count = len(evolution.fields)
     diffusion = np.stack([np.broadcast_to(entry, 101) for entry in entries], axis=-1).reshape(101, count, count)

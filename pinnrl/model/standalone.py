@@ -13,7 +13,14 @@ from pinnrl.model.expressions import Lowerer
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.program import numpy_operations
 
-_CONDITIONS = {sp.Lt: nodes.Less, sp.Le: nodes.AtMost, sp.Eq: nodes.Equal, sp.Ne: nodes.Unequal, sp.And: nodes.All, sp.Or: nodes.Any}
+_CONDITIONS = {
+    sp.Lt: nodes.Less,
+    sp.Le: nodes.AtMost,
+    sp.Eq: nodes.Equal,
+    sp.Ne: nodes.Unequal,
+    sp.And: nodes.All,
+    sp.Or: nodes.Any,
+}
 
 
 def lower_formula(formula: str | sp.Expr, symbols: Sequence[sp.Symbol]) -> sp.Expr:
@@ -39,7 +46,11 @@ def _from_sympy(node: sp.Basic) -> sp.Expr:
     if isinstance(node, sp.Piecewise):
         rest = sp.nan
         for value, condition in reversed(node.args):
-            rest = _from_sympy(value) if condition is sp.true else nodes.Switch(_from_sympy(condition), _from_sympy(value), rest)
+            rest = (
+                _from_sympy(value)
+                if condition is sp.true
+                else nodes.Switch(_from_sympy(condition), _from_sympy(value), rest)
+            )
         return rest
     if isinstance(node, sp.Gt | sp.Ge):
         node = node.reversed

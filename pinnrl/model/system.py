@@ -13,7 +13,9 @@ from pinnrl.model.points import lower_list
 from pinnrl.model.problem import Axis, Relation, System
 
 
-def lower_system(lowerer: Lowerer, statements: Sequence[Node], axes: Mapping[sp.Symbol, Axis], errors: Errors) -> System:
+def lower_system(
+    lowerer: Lowerer, statements: Sequence[Node], axes: Mapping[sp.Symbol, Axis], errors: Errors
+) -> System:
     lower = {"equation": _equation, "initial": _initial, "boundary": _boundary, "solution": _solution}
     relations: dict[str, list[Relation]] = {kind: [] for kind in lower}
     for statement in statements:

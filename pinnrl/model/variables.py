@@ -45,4 +45,6 @@ def lower_parameter(lowerer: Lowerer, declaration: Declaration) -> Parameter:
         allowed = within[0].span.text if within else "of finite numbers"
         cause = f"the nominal value {nominal:g} of `{name.text}` lies outside its range {allowed}"
         raise error(value[0].span, cause, "change the value or the range; `[ ]` include an end and `( )` leave it out")
-    return Parameter(symbol(name.text), statement.unit, name.span, nominal, lower, upper, includes_lower, includes_upper)
+    return Parameter(
+        symbol(name.text), statement.unit, name.span, nominal, lower, upper, includes_lower, includes_upper
+    )

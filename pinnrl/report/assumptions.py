@@ -8,7 +8,9 @@ from pinnrl.kernels.elements import NODE_COUNT
 from pinnrl.model.problem import Parameter, Problem, Sensor
 
 _REFERENCES = {
-    "Bates and Watts 1988": "Bates, D. M. and Watts, D. G. (1988). Nonlinear Regression Analysis and Its Applications. Wiley.",
+    "Bates and Watts 1988": (
+        "Bates, D. M. and Watts, D. G. (1988). Nonlinear Regression Analysis and Its Applications. Wiley."
+    ),
     "Durbin and Watson 1950": (
         "Durbin, J. and Watson, G. S. (1950). Testing for serial correlation in least squares regression: I. "
         "Biometrika 37, 409–428."
@@ -57,7 +59,9 @@ def assumptions(problem: Problem) -> dict[str, str]:
         found["Constants"] = joined(f"`{name}` = {number(value, 6)}" for name, value in problem.constants.items()) + "."
     if inputs := [use for use in problem.files if any(record.name == use.statement for record in problem.records)]:
         listing = joined(f"`{use.statement}` ({counted(use.rows, 'row')})" for use in inputs)
-        found["Measured inputs"] = f"{listing}: free of error, and linear between rows. Their noise is in no interval here."
+        found["Measured inputs"] = (
+            f"{listing}: free of error, and linear between rows. Their noise is in no interval here."
+        )
     for title, relations in (("Initial", problem.system.initial), ("Boundary", problem.system.boundary)):
         free = [symbol.name for symbol in symbols if any(relation.residual.has(symbol) for relation in relations)]
         if relations:
@@ -84,7 +88,9 @@ def methods(results: Results, version: str) -> str:
     error = number(resolved.comparison.jacobian_error, 1)
     if problem.evolution:
         elements = resolved.finest.resolution.elements
-        space = f"discretised in space by {elements} spectral elements of degree {NODE_COUNT - 1}, and " * bool(elements)
+        space = f"discretised in space by {elements} spectral elements of degree {NODE_COUNT - 1}, and " * bool(
+            elements
+        )
         sentences.append(
             f"The equations were {space}integrated by an adaptive Radau IIA method (Hairer and Wanner 1996); two "
             f"resolutions agreed on the noise-weighted Jacobian to a relative error of {error}."

@@ -27,13 +27,13 @@ def _prose(text: str) -> Markup:
 @cache
 def _environment() -> Environment:
     loader = FileSystemLoader(RESOURCES / "templates")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters.update(
         prose=_prose,
         number=wording.number,
         percent=wording.percent,
-        share=lambda share: "–" if share != share else f"{share:.0%}",
-        right_code=">`{}`".format,
         unit=wording.unit_text,
         counted=wording.counted,
         range=assumptions.range_of,

@@ -16,7 +16,8 @@ _SIZE = 17
 _MOST_NODES = 120  # in one term; a longer one could not be broken across lines
 _MOST_TYPESET = 80
 _GREEK = {
-    unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA").lower(): letter for letter in "αβγδεζηθικλμνξπρστυφχψω"
+    unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA").lower(): letter
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
 _SYMBOLS = {**_GREEK, **{word.capitalize(): letter.upper() for word, letter in _GREEK.items()}, "inf": "∞"}
 _RELATIONS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
@@ -113,7 +114,9 @@ def _identifier(name: str) -> str:
         return f"<mn>{name}</mn>" if name.isdigit() else f"<mi>{_SYMBOLS.get(name, name)}</mi>"
     base, index = split[1] or split[3], split[2] or split[4]
     is_axes = len(index) <= 4 and set(index) <= set("txyzr")
-    lowered = "".join(f"<mi>{letter}</mi>" for letter in index) if is_axes else f"<mtext>{_SYMBOLS.get(index, index)}</mtext>"
+    lowered = (
+        "".join(f"<mi>{letter}</mi>" for letter in index) if is_axes else f"<mtext>{_SYMBOLS.get(index, index)}</mtext>"
+    )
     return f"<msub><mi>{_SYMBOLS.get(base, base)}</mi><mrow>{lowered}</mrow></msub>"
 
 
@@ -163,7 +166,9 @@ def _math(node: Node) -> str:
             above, below = [n for n in node if n.kind != "divisor"], [n[0] for n in node if n.kind == "divisor"]
             return f"<mfrac>{_product(above, True)}{_product(below, True)}</mfrac>" if below else _product(above, False)
         case "power":
-            base = _fenced(_math(node[0])) if "e" in node[0].text.lower() and node[0].kind == "number" else _math(node[0])
+            base = (
+                _fenced(_math(node[0])) if "e" in node[0].text.lower() and node[0].kind == "number" else _math(node[0])
+            )
             return f"<msup><mrow>{base}</mrow>{_bare(node[1])}</msup>"
         case "call":
             return _call(node[0].text, node.children[1:])

@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Literal, cast
 
+import numpy as np
+
 from pinnrl.analysis.fit import Fit
-from pinnrl.analysis.profile import Interval, Profile
+from pinnrl.analysis.profile import Profile
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.wording import counted, joined, named, number, percent, to_error, unit_text
+from pinnrl.inference.confidence import Interval
 
 Tone = Literal["good", "weak", "bad"]
 
@@ -38,11 +41,15 @@ def rows(results: Results) -> list[Row]:
     study, profile, fit = results.study, profile_of(results), fit_of(results)
     if study is None:
         return [
-            Row(p.name, False, number(p.nominal, 4), unit_text(p.unit), "–", "–", "no result", "bad", "failed", math.inf)
+            Row(
+                p.name, False, number(p.nominal, 4), unit_text(p.unit), "–", "–", "no result", "bad", "failed", math.inf
+            )
             for p in results.problem.parameters
         ]
     found = []
-    for index, (estimand, value, error) in enumerate(zip(study.estimands, study.values, study.standard_errors, strict=True)):
+    for index, (estimand, value, error) in enumerate(
+        zip(study.estimands, study.values, study.standard_errors, strict=True)
+    ):
         interval = profile.intervals[estimand.name] if profile else None
         spread = error / abs(value) if value else math.inf
         if interval is None:
@@ -57,7 +64,20 @@ def rows(results: Results) -> list[Row]:
             verdict, tone = f"{verdict} if the model held", "weak"
         shown = to_error(value, error) if fit else number(value, 4)
         is_quantity, error_text = index >= len(study.problem.parameters), number(error, 2, True, value)
-        found.append(Row(estimand.name, is_quantity, shown, unit_text(estimand.unit), error_text, ends, verdict, tone, kind, spread))
+        found.append(
+            Row(
+                estimand.name,
+                is_quantity,
+                shown,
+                unit_text(estimand.unit),
+                error_text,
+                ends,
+                verdict,
+                tone,
+                kind,
+                spread,
+            )
+        )
     return found
 
 
@@ -97,7 +117,10 @@ def _verdict(interval: Interval, value: float) -> tuple[str, float]:
     if spread < 0.5:
         text = _precision(spread, half_width)
     elif lower * upper > 0:
-        text = f"determined within a factor of {number(max(upper / value, value / upper, lower / value, value / lower), 2)}"
+        text = (
+            "determined within a factor of "
+            f"{number(max(upper / value, value / upper, lower / value, value / lower), 2)}"
+        )
     else:
         text = "bounded, but compatible with zero"
     return text + "; other values fit too" * (len(interval.pieces) > 1), spread
@@ -117,13 +140,20 @@ def paragraph(results: Results, table: list[Row]) -> str:
     elif good:
         share = f"{len(good)} of the {len(parameters)} parameters ({named(row.name for row in good)})"
     else:
-        share = {1: "no parameter", 2: "neither parameter"}.get(len(parameters), f"none of the {len(parameters)} parameters")
+        share = {1: "no parameter", 2: "neither parameter"}.get(
+            len(parameters), f"none of the {len(parameters)} parameters"
+        )
     basis = f"{percent(profile.level)} profile intervals" if profile else "the local Fisher information"
     sentences = [f"{opening}, {subject} {share}, judged by {basis}."]
     if good:
-        worst = max(good, key=lambda row: row.spread)
+        scales = np.array(problem.names)[study.resolved.model.is_noise_scale]
+        worst = max(good, key=lambda row: (row.name not in scales, row.spread))
         extent = worst.interval if profile else f"{worst.value} ± {worst.error}"
-        lead = f"The least precise is `{worst.name}`, at" if len(good) > 1 else "It lies at"
+        lead = (
+            f"The least precise{' in the signal' * (worst.name not in scales and len(scales) > 0)} is `{worst.name}`, at"
+            if len(good) > 1
+            else "It lies at"
+        )
         sentences.append(f"{lead} {extent}{' ' * bool(worst.unit)}{worst.unit}.")
     if limits := [f"`{row.name}` is {row.verdict.partition(';')[0]}" for row in parameters if row.kind == "one_sided"]:
         sentences.append(f"There are one-sided limits only: {joined(limits[:4] + ['others'] * (len(limits) > 4))}.")
@@ -134,13 +164,17 @@ def paragraph(results: Results, table: list[Row]) -> str:
     ):
         if names := [row.name for row in parameters if row.kind == kind]:
             sentences.append(text.format(named(names)))
-    if len(good) < len(parameters) and (saved := [r.name for r in table if r.is_quantity and r.kind in ("bounded", "local")]):
+    if len(good) < len(parameters) and (
+        saved := [r.name for r in table if r.is_quantity and r.kind in ("bounded", "local")]
+    ):
         sentences.append(f"The derived {named(saved)} {'is' if len(saved) == 1 else 'are'} determined nonetheless.")
     is_split = profile and any(len(interval.pieces) > 1 for interval in profile.intervals.values())
     if is_split or (fit and (fit.rival_drops < 4).any()):
         sentences.append("Other, separate parameter values fit about as well.")
     if fit and not fit.adequate:
-        sentences.append("However, the residuals contradict the stated noise model, so these errors cannot be relied on.")
+        sentences.append(
+            "However, the residuals contradict the stated noise model, so these errors cannot be relied on."
+        )
     elif fit and fit.checks:
         sentences.append("The residuals are consistent with the stated noise model.")
     return " ".join(sentences)

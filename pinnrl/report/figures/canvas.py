@@ -67,7 +67,8 @@ def panel(width: float, height: float) -> Figure:
 
 def picture(figure: Figure, description: str) -> Picture:
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+    dpi = 100 if any(axes.images for axes in figure.axes) else 200  # a smooth map needs fewer pixels than dots do
+    figure.savefig(svg, format="svg", dpi=dpi, metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     width = {WHOLE: "whole", HALF: "half", THIRD: "third"}[round(figure.get_figwidth(), 2)]
     return Picture("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), width, description)
 
@@ -78,7 +79,9 @@ def short(text: str, most: int = 24) -> str:
 
 
 def setting(values: Mapping[Variable, float]) -> str:
-    return ", ".join(f"{short(v.name)} = {number(value, 4)} {short(unit_text(v.unit))}".strip() for v, value in values.items())
+    return ", ".join(
+        f"{short(v.name)} = {number(value, 4)} {short(unit_text(v.unit))}".strip() for v, value in values.items()
+    )
 
 
 def label(axis: Axis, name: str, unit: str = "", ticks: int = 5) -> None:
@@ -95,7 +98,9 @@ def label(axis: Axis, name: str, unit: str = "", ticks: int = 5) -> None:
         power = 0 if 0.01 <= largest < 1e5 else math.floor(math.log10(largest))
         digits = 3 + max(0, math.ceil(math.log10(largest / abs(upper - lower))))
         axis.set_major_locator(MaxNLocator(ticks if digits < 6 else 2, steps=[1, 2, 2.5, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value / 10.0**power:.{digits + 2}g}".replace("-", "−")))
+        axis.set_major_formatter(
+            FuncFormatter(lambda value, _: f"{value / 10.0**power:.{digits + 2}g}".replace("-", "−"))
+        )
     scale = " ".join(filter(None, [f"10{superscript(power)}" if power else "", short(unit_text(unit))]))
     axis.set_label_text(f"{short(name, 34)} ({scale})" if scale else short(name, 34))
 

@@ -37,5 +37,7 @@ def signed_matrix(figure: Figure, matrix: Floats, column_names: list[str], meani
     for (row, column), value in np.ndenumerate(matrix if len(matrix) <= 2 * figure.get_figwidth() else []):
         text = f"{round(value, 2) + 0.0:.2f}" if abs(value) < 0.995 else f"{value:.3f}"
         colour = "white" if abs(value) > 0.6 else INK
-        axes.text(column, row, text.replace("-", "−").replace("1.000", "1"), ha="center", va="center", size=7, color=colour)
+        axes.text(
+            column, row, text.replace("-", "−").replace("1.000", "1"), ha="center", va="center", size=7, color=colour
+        )
     return axes

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -58,7 +59,12 @@ def mark_sensors(axes: Axes, field: sweeps.Map, group: list[Scene]) -> None:
     across, up = (np.concatenate([s.sensor.coordinates[a.symbol] for s in group]) for a in (field.across, field.up))
     every = 1 + len(across) // _MOST_DOTS
     is_many = len(across) > MANY_POINTS
-    style = {"ms": 1 if is_many else 2.6, "mfc": "white", "mec": "black", "mew": 0.1 if is_many else 0.4}
+    style: dict[str, Any] = {
+        "ms": 1 if is_many else 2.6,
+        "mfc": "white",
+        "mec": "black",
+        "mew": 0.1 if is_many else 0.4,
+    }
     axes.plot(across[::every], up[::every], "o", rasterized=is_many, clip_on=False, scalex=False, scaley=False, **style)
     label(axes.xaxis, field.across.name, field.across.unit, 4)
     label(axes.yaxis, field.up.name, field.up.unit)
@@ -73,7 +79,9 @@ def solution_maps(scenes: list[Scene]) -> list[Picture]:
         label(bar.ax.yaxis, sensor.name, sensor.unit)
         mark_sensors(axes, field, group)
         axes.set_title(canvas.setting(field.fixed))
-        pictures.append(picture(figure, f"{sensor.name} over {field.across.name} and {field.up.name}, with the sensors"))
+        pictures.append(
+            picture(figure, f"{sensor.name} over {field.across.name} and {field.up.name}, with the sensors")
+        )
     return pictures
 
 
@@ -95,9 +103,17 @@ def _signal(scene: Scene, width: float) -> Picture:
     for index, rows in enumerate([series.rows for series in curves.series] if curves else [np.arange(sensor.size)]):
         rows, colour = rows[:: 1 + len(rows) // _MOST_DOTS], COLOURS[index]
         is_many = sensor.size > MANY_POINTS
-        dots = {"color": colour, "marker": MARKERS[index], "ms": 1 if is_many else 3, "ls": "", "rasterized": is_many}
+        dots: dict[str, Any] = {
+            "color": colour,
+            "marker": MARKERS[index],
+            "ms": 1 if is_many else 3,
+            "ls": "",
+            "rasterized": is_many,
+        }
         if data is None:
-            top.errorbar(places[rows], scene.predicted[rows], None if is_many else scene.sd[rows], elinewidth=0.7, **dots)
+            top.errorbar(
+                places[rows], scene.predicted[rows], None if is_many else scene.sd[rows], elinewidth=0.7, **dots
+            )
         else:
             top.plot(places[rows], data[rows], mfc="white", mew=0.7, alpha=0.4 if is_many else 1, **dots)
             bottom.plot(places[rows], ((data - scene.predicted) / scene.sd)[rows], mew=0, **dots)
@@ -116,7 +132,11 @@ def _signal(scene: Scene, width: float) -> Picture:
     elif curves:
         top.set_title(canvas.setting(curves.series[0].fixed))
     label(top.yaxis, sensor.name, sensor.unit)
-    label(bottom.xaxis, *((curves.along.name, curves.along.unit) if curves else ("observation", "")), 7 if width == WHOLE else 5)
+    label(
+        bottom.xaxis,
+        *((curves.along.name, curves.along.unit) if curves else ("observation", "")),
+        7 if width == WHOLE else 5,
+    )
     if data is not None:
         label(bottom.yaxis, "residual / noise", ticks=4)
     return picture(figure, f"The prediction for {sensor.name}" + ", with the data and residuals" * (data is not None))

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from pinnrl.analysis.profile import Interval, Profile
+from pinnrl.analysis.profile import Profile
+from pinnrl.inference.confidence import Interval
 from pinnrl.report.figures import canvas
 from pinnrl.report.figures.canvas import COLOURS, FAINT, HALF, MOST_PANELS, THIRD, Picture, label, picture
 from pinnrl.report.figures.model import Scene
@@ -42,7 +43,12 @@ def draw(result: Profile, scenes: list[Scene]) -> dict[str, list[Picture]]:
                 word = text.format("open" if math.isinf(end) else "unknown")
                 axes.text(place, 0.42, word, transform=axes.transAxes, ha=side, size=7, color=COLOURS[0])
         axes.set(xscale="log" if is_logarithmic else "linear", xlim=(left, right), ylim=(-0.04 * top, top))
-        label(axes.xaxis, estimand.name, estimand.unit, 4 if width == THIRD else 5)
+        label(
+            axes.xaxis,
+            canvas.short(estimand.name, 20 if width == THIRD else 34),
+            estimand.unit,
+            4 if width == THIRD else 5,
+        )
         label(axes.yaxis, "2 × drop in log L", ticks=4)
         pictures.append(picture(figure, f"The profile of {estimand.name}: {interval.verdict.replace('_', ' ')}"))
     return {"profiles": pictures}
@@ -58,4 +64,8 @@ def _view(interval: Interval, value: float, sd: float) -> tuple[float, float]:
         left = max(left, value / _OPEN_VIEW if is_positive else value - reach)
     if math.isinf(interval.upper):
         right = min(right, value * _OPEN_VIEW if is_positive else value + reach)
-    return (left, right) if right - left > 1e-14 * abs(value) else (value - (abs(value) or 1) / 10, value + (abs(value) or 1) / 10)
+    return (
+        (left, right)
+        if right - left > 1e-14 * abs(value)
+        else (value - (abs(value) or 1) / 10, value + (abs(value) or 1) / 10)
+    )

@@ -35,7 +35,10 @@ def _curves(scene: Scene, columns: list[int], is_alone: bool) -> list[Picture]:
     assert curves is not None
     effects = [_in_noise_levels(scene, series.jacobian) for series in curves.series]
     if len(effects) > 1 and is_alone:
-        panels = {names[c]: {canvas.setting(s.fixed): e[:, c] for s, e in zip(curves.series, effects, strict=True)} for c in columns}
+        panels = {
+            names[c]: {canvas.setting(s.fixed): e[:, c] for s, e in zip(curves.series, effects, strict=True)}
+            for c in columns
+        }
     else:
         middle = len(effects) // 2
         title = ", ".join(filter(None, [short(scene.sensor.name), canvas.setting(curves.series[middle].fixed)]))
@@ -86,9 +89,14 @@ def _accumulation(result: Sensitivity, columns: list[int]) -> list[Picture]:
     figure, every = canvas.panel(WHOLE, 1.9), 1 + len(times) // 1000
     axes, gathered = figure.subplots(), 100 * np.cumsum(result.time_shares, axis=0)[::every]
     marker = "o" if len(times) < 25 else ""
-    handles = [axes.plot(times[::every], gathered[:, c], marker=marker, ms=3, **_line_style(i))[0] for i, c in enumerate(columns)]
+    handles = [
+        axes.plot(times[::every], gathered[:, c], marker=marker, ms=3, **_line_style(i))[0]
+        for i, c in enumerate(columns)
+    ]
     axes.set(ylim=(0, 104), xscale="log" if times[0] > 0 and np.median(times) < 0.02 * times[-1] else "linear")
     label(axes.xaxis, problem.time.name, problem.time.unit, 7)
     label(axes.yaxis, "information so far", "%")
-    figure.legend(handles, [short(problem.names[c]) for c in columns], loc="outside right upper", ncols=1 + len(columns) // 8)
+    figure.legend(
+        handles, [short(problem.names[c]) for c in columns], loc="outside right upper", ncols=1 + len(columns) // 8
+    )
     return [picture(figure, "The share of each parameter's information gathered by each time")]

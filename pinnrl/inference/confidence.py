@@ -1,0 +1,144 @@
+"""Confidence sets from the profiles: the piece around the point, and those around other optima."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnrl.arrays import Floats
+from pinnrl.inference.accuracy import Resolved
+from pinnrl.inference.confirmation import confirm, draw_curves
+from pinnrl.inference.multistart import find_rivals
+from pinnrl.inference.sides import held_by_range, rests_on_range, sides_of, targets
+from pinnrl.inference.slices import Slice, Slicer, Target
+from pinnrl.inference.statistical_model import StatisticalModel
+from pinnrl.inference.walk import End, walk_all
+from pinnrl.progress import Progress
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An end is infinite where the profile runs out of range first, and NaN where it could not be followed."""
+
+    lower: float
+    upper: float
+    pieces: list[tuple[float, float]]
+    scanned: tuple[float, float]  # how far the profile was followed on each side
+    at_range_end: list[str]  # the other parameters that are at an end of their range where this interval ends
+    limited_by: list[str]  # those of them without whose range it would not end
+    values: Floats
+    drops: Floats
+
+    @property
+    def verdict(self) -> str:
+        if math.isnan(self.lower) or math.isnan(self.upper):
+            return "undetermined"
+        if self.limited_by:
+            return "range_limited"
+        return ("unbounded", "one_sided", "bounded")[math.isfinite(self.lower) + math.isfinite(self.upper)]
+
+    def to_json(self) -> dict[str, Any]:
+        ends = {key: end for key, end in (("lower", self.lower), ("upper", self.upper)) if not math.isnan(end)}
+        return {
+            **ends,
+            "verdict": self.verdict,
+            "pieces": [piece for piece in self.pieces if not np.isnan(piece).any()],
+            "at_range_end": self.at_range_end,
+            "limited_by": self.limited_by,
+            "scanned": self.scanned,
+            "curve": {"value": self.values, "drop": self.drops},
+        }
+
+
+def find_intervals(
+    resolved: Resolved, threshold: float, rivals: Floats | None, seed: int, progress: Progress
+) -> list[Interval]:
+    """For each parameter, then each quantity. Without `rivals`, other optima are searched for."""
+    model, at = resolved.model, resolved.at
+    slicer, profiled = Slicer(model, resolved.point), targets(model, at)
+    progress("profile: finding the ends", 0, 0)
+    ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, threshold)])
+    progress("profile: drawing the curves", 0, 0)
+    ends, curves = confirm(slicer, ends, draw_curves(slicer, ends), progress)
+    rivals = find_rivals(resolved, seed, progress) if rivals is None else rivals
+    intervals = []
+    for index, target in enumerate(profiled):
+        own = slice(2 * index, 2 * index + 2)
+        pairs, slices = _with_other_pieces(slicer, rivals, target, ends[own], curves[own], progress)
+        intervals.append(_interval(model, target, pairs, slices))
+    return intervals
+
+
+def _with_other_pieces(
+    slicer: Slicer, rivals: Floats, target: Target, ends: list[End], curves: list[list[Slice]], progress: Progress
+) -> tuple[list[tuple[End, End]], list[Slice]]:
+    """Another optimum has a profile of its own, which may add a piece or widen this one."""
+    model, pairs, branches = slicer.model, [(ends[0], ends[1])], [_branch(ends, curves)]
+    for rival in rivals:
+        at = model.linearise(rival[None])
+        drop, cutoff = slicer.drop_at(at), ends[0].side.threshold
+        value = target.value_at(at)
+        is_known = any(
+            math.isclose(value, target.value(lower.inside[0].coordinate), rel_tol=1e-4) for lower, _ in pairs
+        )
+        if drop < 0.95 * cutoff and math.isfinite(target.coordinate(value)) and not is_known:
+            found = walk_all(slicer, sides_of(model, at, target, cutoff, max(drop, 0)))
+            more_ends, more_curves = confirm(slicer, found, draw_curves(slicer, found), progress, is_main=False)
+            pairs.append((more_ends[0], more_ends[1]))
+            branches.append(_branch(more_ends, more_curves))
+    heights = [([s.coordinate for s in branch], [s.drop for s in branch]) for branch in branches]
+    lowest = [
+        found
+        for branch in branches
+        for found in branch
+        if all(found.drop <= np.interp(found.coordinate, *other, np.inf, np.inf) + 0.05 for other in heights)
+    ]
+    return pairs, lowest
+
+
+def _branch(ends: list[End], curves: list[list[Slice]]) -> list[Slice]:
+    slices = [found for end, curve in zip(ends, curves, strict=True) for found in (*end.inside, end.last, *curve)]
+    return sorted(slices, key=lambda found: found.coordinate)
+
+
+def _interval(
+    model: StatisticalModel, target: Target, pairs: Sequence[tuple[End, End]], slices: list[Slice]
+) -> Interval:
+    is_constant = not target.is_parameter and all(len(end.inside) == 1 and end.kind == "open" for end in pairs[0])
+
+    def reach(end: End) -> float:
+        return (
+            end.side.direction * math.inf
+            if end.kind == "open" and not is_constant
+            else target.value(end.last.coordinate)
+        )
+
+    def bound(end: End) -> float:
+        return math.nan if end.kind == "undetermined" else reach(end)
+
+    merged: list[list[End]] = []
+    for lower, upper in sorted(pairs, key=lambda pair: reach(pair[0])):
+        if merged and reach(lower) <= reach(merged[-1][1]):
+            merged[-1][1] = max(merged[-1][1], upper, key=reach)
+        else:
+            merged.append([lower, upper])
+    lower, upper = next(piece for piece in merged if reach(piece[1]) >= reach(pairs[0][1]))
+    names = np.array(model.problem.names)
+    held = [held_by_range(model, end) for end in (lower, upper)]
+    limiting = [
+        mask & (mask.any() and rests_on_range(model, end)) for mask, end in zip(held, (lower, upper), strict=True)
+    ]
+    slices = sorted(slices, key=lambda found: (found.coordinate, found.drop))
+    coordinates, first = np.unique([found.coordinate for found in slices], return_index=True)
+    return Interval(
+        bound(lower),
+        bound(upper),
+        [(bound(a), bound(b)) for a, b in merged],
+        (target.value(lower.last.coordinate), target.value(upper.last.coordinate)),
+        names[held[0] | held[1]].tolist(),
+        names[limiting[0] | limiting[1]].tolist(),
+        np.array([target.value(coordinate) for coordinate in coordinates]),
+        np.array([max(slices[i].drop, 0.0) for i in first]),
+    )

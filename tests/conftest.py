@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import pinnrl
+from pinnrl import compiler
+from pinnrl.files.paths import DataFolder
+from pinnrl.language.source import Source
+
+ROOT = Path(__file__).parent.parent
+SPECS = ROOT / "specs"
+HEAT = (SPECS / "heat.pid").read_text(encoding="utf-8")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["PINNRL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def spec(text):
+    """Statements may be separated by ` | `, to keep small specs short."""
+    return text.replace(" | ", "\n") + "\n"
+
+
+def checked(text):
+    return compiler.check(Source.of("spec.pid", spec(text)), DataFolder(Path.cwd())).problem
+
+
+def refusal(text):
+    with pytest.raises(pinnrl.SpecError) as caught:
+        checked(text)
+    return caught.value
+
+
+def audit(text, analyze=None, **options):
+    return pinnrl.compile(spec(text), analyze=analyze, **options)
+
+
+def save(name, **columns):
+    np.savetxt(name, np.column_stack(list(columns.values())), delimiter=",", header=",".join(columns), comments="")
