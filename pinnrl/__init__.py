@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from pinnrl import analysis
 from pinnrl.files.errors import FileError
 from pinnrl.language.diagnostics import SpecError
+from pinnrl.untrustworthy import Untrustworthy
 
 if TYPE_CHECKING:
     from pinnrl.audit import Audit
 
-__all__ = ["FileError", "SpecError", "analysis", "compile"]
+__all__ = ["FileError", "SpecError", "Untrustworthy", "analysis", "compile"]
 
 
 def compile(

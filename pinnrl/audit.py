@@ -16,12 +16,12 @@ from pinnrl.analysis.profile import Profile
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.sensitivity import Sensitivity
 from pinnrl.analysis.study import Finding, Study
-from pinnrl.inference.accuracy import Untrustworthy
 from pinnrl.inference.prediction_map import PredictionMap
 from pinnrl.progress import silent
 from pinnrl.report import summary
 from pinnrl.report.bundle import FILE_NAMES
 from pinnrl.report.results_json import to_document
+from pinnrl.untrustworthy import Untrustworthy
 
 
 class Audit:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import references
 from conftest import SPECS, audit, save
 from scipy import optimize, stats
 
@@ -131,9 +132,16 @@ def test_the_checks_have_uniform_p_values_under_a_right_model(noise):
     assert all(stats.kstest(column, "uniform").pvalue > 0.01 for column in np.transpose(found))
 
 
-def test_a_pde_fit_recovers_the_values_that_made_its_data():
+def test_a_pde_fit_matches_an_independent_one():
+    hours, places, densities = np.loadtxt(SPECS / "wound_healing.csv", delimiter=",", skiprows=1).T
+    truth = np.array([900, 0.05, 1800])
+
+    def misses(factors):
+        points = np.unique(places), np.unique(hours)
+        solved = references.fisher_kpp(*factors * truth, lambda x: 700.0 * (abs(x - 1000) > 400), 2000, *points, 200)
+        return solved.T.ravel() - densities
+
+    exact = optimize.least_squares(misses, np.ones(3), diff_step=1e-4).x * truth
     found = pinnrl.compile(SPECS / "wound_healing.pid", analyze="fisher")
-    errors = found.results["fit"]["standard_error"]
-    for name, truth in {"D": 900, "r": 0.05, "K": 1800, "sigma": 60}.items():
-        assert abs(found.point[name] - truth) < 2.5 * errors[name]
+    assert list(found.point.values())[:3] == pytest.approx(exact, rel=5e-4)
     assert found.fit.adequate

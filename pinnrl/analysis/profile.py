@@ -9,9 +9,9 @@ from scipy import special
 
 from pinnrl.analysis.study import Finding, Severity, Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent
-from pinnrl.inference.accuracy import Untrustworthy
 from pinnrl.inference.confidence import Interval, find_intervals
 from pinnrl.inference.walk import DECADES_SCANNED
+from pinnrl.untrustworthy import Untrustworthy
 
 _MISLEADING = 0.25  # by how much an end may differ from the Gaussian one, as a share of the half-width
 

@@ -9,11 +9,12 @@ from pinnrl.analysis.catalogue import Plan, load
 from pinnrl.analysis.rank import rank_findings
 from pinnrl.analysis.study import Finding, Result, Severity, Study
 from pinnrl.arrays import Floats
-from pinnrl.inference.accuracy import Untrustworthy, resolve
+from pinnrl.inference.accuracy import resolve
 from pinnrl.inference.slices import BetterOptimum
 from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
+from pinnrl.untrustworthy import Untrustworthy
 
 _MOST_RESTARTS = 6
 

@@ -10,6 +10,7 @@ from pinnrl.arrays import Floats, Mask
 from pinnrl.inference.information import Information
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 from pinnrl.kernels.resolution import MOST_ELEMENTS, Resolution
+from pinnrl.untrustworthy import Untrustworthy
 
 # How many times too large the gap between a coarser and a finer linearisation is.
 Excess = Callable[[Linearisation, Linearisation], float]
@@ -21,10 +22,6 @@ _MOST_ROUNDS = 60
 _MOST_EFFORT = 8e6
 _OPTIONAL_EFFORT = 5e5
 _DOUBT_ROUNDS = 3
-
-
-class Untrustworthy(Exception):
-    """An analysis cannot give a result that could be relied on; the message says why."""
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnrl.arrays import Floats
-from pinnrl.inference.accuracy import Resolved, Untrustworthy, accuracy_excess, refine, resolve
+from pinnrl.inference.accuracy import Resolved, accuracy_excess, refine, resolve
 from pinnrl.inference.optimiser import Minima, minimise
 from pinnrl.inference.ranges import Ranges
 from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.progress import Progress
+from pinnrl.untrustworthy import Untrustworthy
 
 _SEARCH_EFFORT = 1.5e5  # for one iteration of all starts
 _SEARCH_TOLERANCE = 1e-4

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinnrl.arrays import Floats
-from pinnrl.inference.accuracy import Untrustworthy, resolve
+from pinnrl.inference.accuracy import resolve
 from pinnrl.inference.statistical_model import StatisticalModel
+from pinnrl.untrustworthy import Untrustworthy
 
 Point = ArrayLike | Mapping[str, float]
 

@@ -149,11 +149,8 @@ def paragraph(results: Results, table: list[Row]) -> str:
         scales = np.array(problem.names)[study.resolved.model.is_noise_scale]
         worst = max(good, key=lambda row: (row.name not in scales, row.spread))
         extent = worst.interval if profile else f"{worst.value} ± {worst.error}"
-        lead = (
-            f"The least precise{' in the signal' * (worst.name not in scales and len(scales) > 0)} is `{worst.name}`, at"
-            if len(good) > 1
-            else "It lies at"
-        )
+        aside = " apart from the noise" * (len(scales) > 0 and worst.name not in scales)
+        lead = f"The least precise{aside} is `{worst.name}`, at" if len(good) > 1 else "It lies at"
         sentences.append(f"{lead} {extent}{' ' * bool(worst.unit)}{worst.unit}.")
     if limits := [f"`{row.name}` is {row.verdict.partition(';')[0]}" for row in parameters if row.kind == "one_sided"]:
         sentences.append(f"There are one-sided limits only: {joined(limits[:4] + ['others'] * (len(limits) > 4))}.")
