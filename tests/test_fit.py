@@ -145,3 +145,10 @@ def test_a_pde_fit_matches_an_independent_one():
     found = pinnrl.compile(SPECS / "wound_healing.pid", analyze="fisher")
     assert list(found.point.values())[:3] == pytest.approx(exact, rel=5e-4)
     assert found.fit.adequate
+
+
+def test_a_time_counted_from_a_distant_origin_is_searched_on_its_own_scale():
+    save("data.csv", t=1.7e9 + 10 * T, y=noisy(np.exp(-((T - 3) ** 2)), 0.05))
+    text = "time t | parameter t0 = 1700000080 | parameter w = 8 in (0, inf) | noise y ~ normal(0.05)"
+    found = audit(text + ' | sensor y = exp(-((t - t0)/w)^2) from "data.csv"', "fisher")
+    assert found.point["t0"] - 1.7e9 == pytest.approx(30, abs=1)

@@ -132,7 +132,9 @@ def test_the_threshold_is_raised_for_an_estimated_scale_unless_asked_otherwise()
 
 
 def test_a_better_optimum_on_a_profile_restarts_the_fit(monkeypatch):
-    monkeypatch.setattr(multistart, "_draw", lambda ranges, count, random: np.tile(ranges.nominal, (count, 1)))
+    monkeypatch.setattr(
+        multistart, "draw_starts", lambda model, count, random: np.tile(model.ranges.nominal, (count, 1))
+    )
     save("data.csv", c=[1, 2], y=[1, -0.6])
     text = (
         'covariate c | parameter a = 1 | sensor y = (if c == 1 then a^2 else 0.6*a) from "data.csv"'
@@ -140,3 +142,8 @@ def test_a_better_optimum_on_a_profile_restarts_the_fit(monkeypatch):
     )
     assert audit(text, "fisher").point["a"] > 0
     assert audit(text, "profile").point["a"] == pytest.approx(-1)
+
+
+def test_a_quantity_can_be_open_where_its_parameter_is_not():
+    text = "parameter f = 0.5 in (0, 1) | quantity odds = f/(1 - f) | sensor y = f | noise y ~ normal(1)"
+    assert intervals(text)["odds"].verdict == "unbounded"

@@ -50,10 +50,11 @@ class Conditioning:
 
 
 def run(study: Study) -> Conditioning:
-    point, names = study.resolved.point, study.problem.names
-    relative = study.information.spectrum(point)
+    names = study.problem.names
+    sizes = study.magnitudes[: len(names)]
+    relative = study.information.spectrum(sizes)
     directions = [product(names, vector) for vector in relative.eigenvectors]
     if (rank := np.count_nonzero(relative.eigenvalues)) < len(names) - 1:
         directions[rank:] = [""] * (len(names) - rank)  # any basis of the null space would do, so none is singled out
-    at_zero = [name for name, value in zip(names, point, strict=True) if value == 0]
+    at_zero = [name for name, size in zip(names, sizes, strict=True) if size == 0]
     return Conditioning(study.information.spectrum(), relative, directions, at_zero)

@@ -26,8 +26,7 @@ class Fisher:
 
     @property
     def relative_sd(self) -> Floats:
-        with np.errstate(all="ignore"):
-            return np.where(self.study.values == 0, np.nan, self.study.sd / np.abs(self.study.values))
+        return self.study.relative(self.study.sd)
 
     @property
     def inflation(self) -> Floats:
@@ -64,10 +63,8 @@ class Fisher:
         )
 
     def _weak(self) -> list[Finding]:
-        study = self.study
-        with np.errstate(all="ignore"):
-            shares = study.standard_errors / np.abs(study.values)
-        weak = {name: share for name, share in study.by_name(shares).items() if _WEAK < share < np.inf}
+        shares = self.study.by_name(self.study.relative(self.study.standard_errors))
+        weak = {name: share for name, share in shares.items() if _WEAK < share < np.inf}
         if not weak:
             return []
         sizes = joined(f"{percent(share)} for `{name}`" for name, share in list(weak.items())[:6])

@@ -75,6 +75,17 @@ class Study:
         return np.r_[self.resolved.point, self.resolved.at.prediction.values[0, self.resolved.model.size :]]
 
     @cached_property
+    def magnitudes(self) -> Floats:
+        """What relative errors refer to; zero for an estimate that only an open range keeps off zero."""
+        ranges, magnitudes = self.resolved.model.ranges, np.abs(self.values)
+        magnitudes[: len(ranges.typical)] *= magnitudes[: len(ranges.typical)] > 1e-39 * ranges.typical
+        return magnitudes
+
+    def relative(self, errors: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.where(self.magnitudes == 0, np.nan, errors / self.magnitudes)
+
+    @cached_property
     def sd(self) -> Floats:
         """Their Cramér-Rao bounds."""
         comparison, size = self.resolved.comparison, self.resolved.model.size

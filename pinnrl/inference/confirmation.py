@@ -53,10 +53,6 @@ def _residual_gap(coarse: Linearisation, fine: Linearisation) -> float:
     return float(np.linalg.norm(fine.residual[0] - coarse.residual[0])) / (_AGREEMENT / 2)
 
 
-def _slack(end: End) -> float:
-    return 0.003 * max(end.side.distance(end.last.coordinate), end.side.first_step)
-
-
 def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
     requests = []
     for end in ends:
@@ -65,7 +61,7 @@ def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
         if end.kind != "crossing":
             distances = min(reach, 7 if side.target.shift is not None else 20 * side.first_step) * _OPEN_CURVE_POINTS
         distances = distances[(distances > 0) & (distances <= side.distance(side.limit))]
-        requests.append([side.request(d, [side.trail[0], *end.inside, end.last], _slack(end)) for d in distances])
+        requests.append([side.request(d, [side.trail[0], *end.inside, end.last]) for d in distances])
     found = iter(slicer([request for group in requests for request in group]))
     curves = [[next(found) for _ in group] for group in requests]
     return [[s for s in curve if s.converged and math.isfinite(s.drop)] for curve in curves]
@@ -80,7 +76,7 @@ def _missed_something(slicer: Slicer, end: End, curve: list[Slice]) -> Side | No
     if ridges and math.isinf(side.longest_step):
         return replace(side, longest_step=min(ridges) / 4)
     if end.kind == "crossing" and len(side.is_positive) > 1:
-        request = side.request(reach, side.trail, _slack(end))
+        request = side.request(reach, side.trail)
         starts = (side.trail[1].point, slicer.model.ranges.nominal)
         fresh = min(
             slicer([replace(request, start=start, fallback=None) for start in starts]), key=lambda found: found.drop
@@ -95,16 +91,17 @@ def _on_finer_model(fine: Slicer, end: End) -> tuple[End, Slice | None]:
     """The end, corrected by the finer model, and the first slice on which the two models disagree."""
     side, root = end.side, math.sqrt(end.side.threshold)
     slices = [end.last] if end.kind == "crossing" else end.inside[1:]
-    requests = [
-        replace(side.request(side.distance(s.coordinate), side.trail, _slack(end)), start=s.point) for s in slices
-    ]
+    requests = [replace(side.request(side.distance(s.coordinate), side.trail), start=s.point) for s in slices]
     for coarse, finer in zip(slices, fine(requests), strict=True):
         first, second = math.sqrt(max(coarse.drop, 0)), math.sqrt(max(finer.drop, 0))
         if end.kind != "crossing" or end.is_jump:
             # Only the verdict rests on an open side's slices, so they may differ by part of their way to the threshold.
             if abs(first - second) > max(_AGREEMENT, (root - first) / 2 * (end.kind != "undetermined")):
                 return end, coarse
-        elif math.isfinite(newton := side.to_threshold(finer)) and abs(first - second) < 2 * _AGREEMENT:
+        elif (
+            abs(newton := side.to_threshold(finer)) < 0.1 * side.distance(coarse.coordinate)
+            and abs(first - second) < 2 * _AGREEMENT
+        ):
             crossing = replace(finer, coordinate=finer.coordinate + side.direction * newton, drop=side.threshold)
             return replace(end, last=crossing), None
         else:

@@ -8,6 +8,7 @@ from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved, accuracy_excess, refine, resolve
 from pinnrl.inference.optimiser import Minima, minimise
 from pinnrl.inference.ranges import Ranges
+from pinnrl.inference.starts import draw_starts
 from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.progress import Progress
 from pinnrl.untrustworthy import Untrustworthy
@@ -83,7 +84,7 @@ def _search(
     model: StatisticalModel, given: Floats, count: int, effort: float, random: np.random.Generator, progress: Progress
 ) -> Minima:
     """Half the drawn starts are the best of many, which finds narrow basins; the others keep the search wide."""
-    drawn = _draw(model.ranges, max(count * int(np.clip(3e3 / effort, 4, 40)), 1), random)
+    drawn = draw_starts(model, max(count * int(np.clip(3e3 / effort, 4, 40)), 1), random)
     progress("screening starts", 0, 0)
     costs = minimise(model, drawn, np.inf, 0).cost
     order = np.argsort(costs, kind="stable")
@@ -97,28 +98,6 @@ def _search(
         further = minimise(model, found.points[slow], _SEARCH_TOLERANCE, _iterations(effort))
         found.points[slow], found.cost[slow], found.converged[slow] = further.points, further.cost, further.converged
     return found
-
-
-def _draw(ranges: Ranges, count: int, random: np.random.Generator) -> Floats:
-    """Some near the nominal values and some decades away; over the whole of a finite range."""
-    shape = (count, len(ranges.nominal))
-    decades = random.choice([0.1, 0.3, 1.0, 2.0, 3.0], (count, 1), p=[0.15, 0.25, 0.3, 0.2, 0.1])
-    centre = np.where(ranges.nominal == 0, random.choice([-1.0, 1.0], shape), ranges.nominal)
-    flips = np.where(~ranges.is_positive & (random.random(shape) < 0.1 * decades), -1, 1)
-    around = flips * centre * 10 ** (decades * random.uniform(-1, 1, shape))
-    share = random.random(shape)
-    with np.errstate(all="ignore"):
-        is_wide = (ranges.lower > 1e-30 * ranges.typical) & (ranges.upper > 10 * ranges.lower)
-        linear = ranges.lower + share * (ranges.upper - ranges.lower)
-        across = np.where(is_wide, ranges.lower * (ranges.upper / ranges.lower) ** share, linear)
-    is_outside = (around < ranges.lower) | (around > ranges.upper)
-    end = np.clip(around, ranges.lower, ranges.upper)
-    around = np.where(
-        is_outside, end + share * (ranges.nominal - end + (ranges.nominal == end) * (end - around)), around
-    )
-    return np.clip(
-        np.where(np.isfinite(across) & (is_outside | (decades >= 1)), across, around), ranges.lower, ranges.upper
-    )
 
 
 def _contenders(found: Minima, ranges: Ranges, effort: float) -> Floats:

@@ -42,7 +42,7 @@ class Target:
             return float(value if self.shift is None else np.log(value + self.shift))
 
     def value(self, coordinate: float) -> float:
-        return coordinate if self.shift is None else float(np.exp(min(coordinate, 700.0))) - self.shift
+        return coordinate if self.shift is None else max(math.exp(min(coordinate, 700.0)) - self.shift, 0.0)
 
     def stretch(self, value: float) -> float:
         """The derivative of the value by the coordinate."""

@@ -9,6 +9,7 @@ import numpy as np
 from pinnrl.analysis.fit import Fit
 from pinnrl.analysis.profile import Profile
 from pinnrl.analysis.results import Results
+from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent, to_error, unit_text
 from pinnrl.inference.confidence import Interval
 
@@ -18,15 +19,15 @@ Tone = Literal["good", "weak", "bad"]
 @dataclass(frozen=True)
 class Row:
     name: str
-    is_quantity: bool
     value: str
     unit: str
-    error: str
-    interval: str
-    verdict: str
-    tone: Tone
-    kind: str  # the profile's verdict, or else "local" or "unbounded" by the Fisher matrix
-    spread: float  # relative to the value
+    is_quantity: bool = False
+    error: str = "–"
+    interval: str = "–"
+    verdict: str = "no result"
+    tone: Tone = "bad"
+    kind: str = "failed"  # the profile's verdict, or else "local" or "unbounded" by the Fisher matrix
+    spread: float = math.inf  # relative to the value
 
 
 def fit_of(results: Results) -> Fit | None:
@@ -38,47 +39,35 @@ def profile_of(results: Results) -> Profile | None:
 
 
 def rows(results: Results) -> list[Row]:
-    study, profile, fit = results.study, profile_of(results), fit_of(results)
-    if study is None:
-        return [
-            Row(
-                p.name, False, number(p.nominal, 4), unit_text(p.unit), "–", "–", "no result", "bad", "failed", math.inf
-            )
-            for p in results.problem.parameters
-        ]
-    found = []
-    for index, (estimand, value, error) in enumerate(
-        zip(study.estimands, study.values, study.standard_errors, strict=True)
-    ):
-        interval = profile.intervals[estimand.name] if profile else None
-        spread = error / abs(value) if value else math.inf
-        if interval is None:
-            kind, ends = "local" if math.isfinite(error) else "unbounded", "–"
-            verdict = "not determined" if kind == "unbounded" else f"locally {_precision(spread, error)}"
-        else:
-            kind, ends, (verdict, spread) = interval.verdict, _ends(interval, value), _verdict(interval, value)
-        tone: Tone = "bad" if kind not in ("bounded", "local") else "good" if spread < 0.5 else "weak"
-        if interval and len(interval.pieces) > 1 and tone == "good":
-            tone = "weak"
-        if fit and not fit.adequate and tone != "bad":
-            verdict, tone = f"{verdict} if the model held", "weak"
-        shown = to_error(value, error) if fit else number(value, 4)
-        is_quantity, error_text = index >= len(study.problem.parameters), number(error, 2, True, value)
-        found.append(
-            Row(
-                estimand.name,
-                is_quantity,
-                shown,
-                unit_text(estimand.unit),
-                error_text,
-                ends,
-                verdict,
-                tone,
-                kind,
-                spread,
-            )
-        )
-    return found
+    if study := results.study:
+        return [_row(study, index, profile_of(results), fit_of(results)) for index in range(len(study.estimands))]
+    return [Row(p.name, number(p.nominal, 4), unit_text(p.unit)) for p in results.problem.parameters]
+
+
+def _row(study: Study, index: int, profile: Profile | None, fit: Fit | None) -> Row:
+    estimand, error = study.estimands[index], study.standard_errors[index]
+    value = study.values[index] if study.magnitudes[index] else 0.0
+    spread, is_split = error / abs(value) if value else math.inf, False
+    if profile:
+        interval = profile.intervals[estimand.name]
+        kind, ends, is_split = interval.verdict, _ends(interval, value), len(interval.pieces) > 1
+        verdict, spread = _verdict(interval, value)
+    else:
+        kind, ends = "local" if math.isfinite(error) else "unbounded", "–"
+        verdict = f"locally {_precision(spread, error)}" if kind == "local" else "not determined"
+    is_determined, is_rejected = kind in ("bounded", "local"), bool(fit and not fit.adequate)
+    return Row(
+        name=estimand.name,
+        value=to_error(value, error) if fit else number(value, 4),
+        unit=unit_text(estimand.unit),
+        is_quantity=index >= len(study.problem.parameters),
+        error=number(error, 2, keep_zeros=True, beside=value),
+        interval=ends,
+        verdict=verdict + " if the model held" * (is_determined and is_rejected) + "; other values fit too" * is_split,
+        tone="bad" if not is_determined else "weak" if spread >= 0.5 or is_split or is_rejected else "good",
+        kind=kind,
+        spread=spread,
+    )
 
 
 def _precision(spread: float, half_width: float) -> str:
@@ -123,7 +112,7 @@ def _verdict(interval: Interval, value: float) -> tuple[str, float]:
         )
     else:
         text = "bounded, but compatible with zero"
-    return text + "; other values fit too" * (len(interval.pieces) > 1), spread
+    return text, spread
 
 
 def paragraph(results: Results, table: list[Row]) -> str:
