@@ -21,7 +21,7 @@ import numpy as np
 
 import pinnrl
 from pinnrl.inference.accuracy import resolve
-from pinnrl.inference.confirmation import confirm, draw_curves
+from pinnrl.inference.confirmation import confirm, confirming_starts, draw_curves
 from pinnrl.inference.information import Information
 from pinnrl.inference.sides import sides_of, targets
 from pinnrl.inference.slices import Slicer
@@ -60,7 +60,8 @@ def compare(job, peer_script):
         model = StatisticalModel(problem).at(resolved.model.resolution)  # a new one, which remembers no solve
         (sd, slicer, ends), solving = timed(bounds_and_ends, model, exact.profile.threshold)
         curves, drawing = timed(draw_curves, slicer, ends)
-        _, confirming = timed(confirm, slicer, ends, curves, silent)
+        starts = confirming_starts(resolved, point[None], len(ends), 0)
+        _, confirming = timed(confirm, slicer, ends, curves, starts, silent)
         times.append((peer["solve_seconds"], solving, drawing, refining + confirming))
     theirs, ours, drawing, checking = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
     our_ends = np.reshape([end.side.target.value(end.last.coordinate) for end in ends], (-1, 2))

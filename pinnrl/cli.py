@@ -12,7 +12,7 @@ import click
 if TYPE_CHECKING:
     from pinnrl.compiler import Checked
 
-WRONG_INPUT, UNTRUSTWORTHY = 2, 3
+WRONG_INPUT, UNTRUSTWORTHY, _INTERRUPTED = 2, 3, 130
 _FORMATS = ("html", "pdf", "json")
 
 _spec = click.argument("spec", type=click.Path(path_type=Path))
@@ -40,6 +40,12 @@ def _reporting_errors() -> Iterator[None]:
         sys.exit(WRONG_INPUT)
     except MemoryError:
         click.echo("error: out of memory; use fewer observations or parameters", err=True)
+        sys.exit(UNTRUSTWORTHY)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except Exception as failure:
+        cause = printable(f"{type(failure).__name__}: {failure}")[:300]
+        click.echo(f"error: pinnrl itself failed ({cause}); `pinnrl.compile` in Python shows where", err=True)
         sys.exit(UNTRUSTWORTHY)
 
 

@@ -147,3 +147,42 @@ def test_a_better_optimum_on_a_profile_restarts_the_fit(monkeypatch):
 def test_a_quantity_can_be_open_where_its_parameter_is_not():
     text = "parameter f = 0.5 in (0, 1) | quantity odds = f/(1 - f) | sensor y = f | noise y ~ normal(1)"
     assert intervals(text)["odds"].verdict == "unbounded"
+
+
+WEAK_MODELS = [
+    "a*exp(-b*t) + c",
+    "a*t**c/(b**c + t**c)",
+    "a/(1 + (a/c - 1)*exp(-b*t))",
+    "a*b/(b - c)*(exp(-c*t) - exp(-b*t))",
+    "a*exp(-b*t) + exp(-c*t)",
+]
+
+
+@pytest.mark.parametrize("seed", [1, 22, 23, 34, *(pytest.param(s, marks=pytest.mark.slow) for s in range(35, 60))])
+def test_no_brute_force_search_beats_an_end_on_weakly_determined_models(seed):
+    random, formula, times = np.random.default_rng(seed), WEAK_MODELS[seed % 5], np.linspace(0.2, 4, 10)
+
+    def model(point):
+        return eval(formula, {"exp": np.exp, "t": times, **dict(zip("abc", point, strict=True))})
+
+    truth, sd = np.exp(random.normal(0, 0.7, 3)), 10 ** random.uniform(-2, -0.6)
+    save("data.csv", t=times, y=(data := model(truth) + random.normal(0, sd, 10)))
+    declared = "parameter a = 1 in (0, inf) | parameter b = 2 in (0, inf) | parameter c = 0.5 in (0, inf)"
+    found = audit(f'time t | {declared} | sensor y = {formula} from "data.csv" | noise y ~ normal({sd})', "profile")
+    assert not found.failures
+
+    def least_drop(index, value):
+        def misses(logs):
+            with np.errstate(all="ignore"):
+                return np.nan_to_num((model(np.insert(np.exp(logs), index, value)) - data) / sd, nan=1e6).clip(
+                    -1e6, 1e6
+                )
+
+        fits = (
+            optimize.least_squares(misses, start, bounds=(-40, 16), max_nfev=80)
+            for start in random.normal(0, 2, (8, 2))
+        )
+        return min(2 * fit.cost for fit in fits) - found.fit.rss / sd**2
+
+    ends = [(i, end) for i, each in enumerate(found.profile.intervals.values()) for end in (each.lower, each.upper)]
+    assert all(least_drop(index, end) > CHI2 - 0.1 for index, end in ends if np.isfinite(end))

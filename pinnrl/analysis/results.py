@@ -62,6 +62,7 @@ class Results:
         return sorted(found, key=lambda finding: finding.severity)
 
 
+@np.errstate(all="ignore")  # overflow far out is expected; what is not finite is tested for where it matters
 def run_analyses(problem: Problem, plan: Plan, settings: Settings, progress: Progress) -> Results:
     progress("preparing the model", 0, 0)
     model = StatisticalModel(problem)

@@ -39,7 +39,7 @@ def to_error(value: float, error: float, beside: float = 0.0) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{number(100 * share, 4 if 0.99 < share < 1 else 2)}{'%' * math.isfinite(share)}"
+    return f"{number(100 * float(share), 4 if 0.99 < share < 1 else 2)}{'%' * math.isfinite(share)}"
 
 
 def joined(items: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved
-from pinnrl.inference.confirmation import confirm, draw_curves
+from pinnrl.inference.confirmation import confirm, confirming_starts, draw_curves
 from pinnrl.inference.multistart import find_rivals
 from pinnrl.inference.sides import held_by_range, rests_on_range, sides_of, targets
 from pinnrl.inference.slices import Slice, Slicer, Target
@@ -61,18 +61,26 @@ def find_intervals(
     progress("profile: finding the ends", 0, 0)
     ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, threshold)])
     progress("profile: drawing the curves", 0, 0)
-    ends, curves = confirm(slicer, ends, draw_curves(slicer, ends), progress)
+    curves = draw_curves(slicer, ends)
     rivals = find_rivals(resolved, seed, progress) if rivals is None else rivals
+    starts = confirming_starts(resolved, rivals, len(ends), seed)
+    ends, curves = confirm(slicer, ends, curves, starts, progress)
     intervals = []
     for index, target in enumerate(profiled):
         own = slice(2 * index, 2 * index + 2)
-        pairs, slices = _with_other_pieces(slicer, rivals, target, ends[own], curves[own], progress)
+        pairs, slices = _with_other_pieces(slicer, rivals, target, ends[own], curves[own], starts, progress)
         intervals.append(_interval(model, target, pairs, slices))
     return intervals
 
 
 def _with_other_pieces(
-    slicer: Slicer, rivals: Floats, target: Target, ends: list[End], curves: list[list[Slice]], progress: Progress
+    slicer: Slicer,
+    rivals: Floats,
+    target: Target,
+    ends: list[End],
+    curves: list[list[Slice]],
+    starts: Floats,
+    progress: Progress,
 ) -> tuple[list[tuple[End, End]], list[Slice]]:
     """Another optimum has a profile of its own, which may add a piece or widen this one."""
     model, pairs, branches = slicer.model, [(ends[0], ends[1])], [_branch(ends, curves)]
@@ -85,7 +93,7 @@ def _with_other_pieces(
         )
         if drop < 0.95 * cutoff and math.isfinite(target.coordinate(value)) and not is_known:
             found = walk_all(slicer, sides_of(model, at, target, cutoff, max(drop, 0)))
-            more_ends, more_curves = confirm(slicer, found, draw_curves(slicer, found), progress, is_main=False)
+            more_ends, more_curves = confirm(slicer, found, draw_curves(slicer, found), starts, progress)
             pairs.append((more_ends[0], more_ends[1]))
             branches.append(_branch(more_ends, more_curves))
     heights = [([s.coordinate for s in branch], [s.drop for s in branch]) for branch in branches]

@@ -6,23 +6,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from pinnrl.inference.accuracy import refine
+from pinnrl.arrays import Floats
+from pinnrl.inference.accuracy import Resolved, refine
 from pinnrl.inference.slices import Slice, Slicer
+from pinnrl.inference.starts import draw_starts
 from pinnrl.inference.statistical_model import Linearisation
 from pinnrl.inference.walk import End, Side, walk_all
 from pinnrl.progress import Progress
 
 _AGREEMENT = 0.04  # in the root of the drop
-_MOST_REPAIRS = 4
+_LOWER = 0.08  # a fresh minimum counts if it lies this far under the threshold
+_MOST_REPAIRS = 6
+_CONFIRMING_EFFORT = 2e4  # for one iteration of all starts at all ends
 _REPAIR_EFFORT = 1e6
 _CURVE_POINTS = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.88, 1.12, 1.25, 1.4])
 _OPEN_CURVE_POINTS = np.geomspace(0.02, 1, 10)
 
 
+def confirming_starts(resolved: Resolved, rivals: Floats, ends: int, seed: int) -> Floats:
+    """The known optima, the nominal values, and as many drawn starts as the cost of a solve allows."""
+    model = resolved.model
+    count = int(np.clip(_CONFIRMING_EFFORT / ends / model.effort(model.linearise(resolved.point[None])), 0, 24))
+    drawn = draw_starts(model, count, np.random.default_rng(seed))
+    return np.unique(np.vstack([resolved.point, model.ranges.nominal, rivals, drawn]), axis=0)
+
+
 def confirm(
-    slicer: Slicer, ends: list[End], curves: list[list[Slice]], progress: Progress, is_main: bool = True
+    slicer: Slicer, ends: list[End], curves: list[list[Slice]], starts: Floats, progress: Progress
 ) -> tuple[list[End], list[list[Slice]]]:
-    """The ends and their curves after every check. `is_main`: the walks began at the optimum."""
+    """The ends and their curves after every check. Each end is minimised again from each of `starts`."""
     point = slicer.point
     fine = Slicer(slicer.model.second_opinion(), point)
     ends, curves = list(ends), list(curves)
@@ -30,7 +42,7 @@ def confirm(
         progress("profile: confirming the ends", index, len(ends))
         checked, own, own_fine = end, slicer, fine
         for repairs_left in range(_MOST_REPAIRS, -1, -1):
-            side = _missed_something(own, checked, curve) if is_main else None
+            side = _missed_something(own, checked, curve, starts)
             checked, doubted = (checked, None) if side else _on_finer_model(own_fine, checked)
             if doubted and repairs_left:
                 finer = refine(own.model, doubted.point, _residual_gap, _REPAIR_EFFORT)
@@ -67,7 +79,7 @@ def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
     return [[s for s in curve if s.converged and math.isfinite(s.drop)] for curve in curves]
 
 
-def _missed_something(slicer: Slicer, end: End, curve: list[Slice]) -> Side | None:
+def _missed_something(slicer: Slicer, end: End, curve: list[Slice], starts: Floats) -> Side | None:
     """A walk to repeat, if this one leapt a ridge or its other parameters got stuck in a poor minimum."""
     side, reach = end.side, end.side.distance(end.last.coordinate)
     ridges = [
@@ -76,14 +88,13 @@ def _missed_something(slicer: Slicer, end: End, curve: list[Slice]) -> Side | No
     if ridges and math.isinf(side.longest_step):
         return replace(side, longest_step=min(ridges) / 4)
     if end.kind == "crossing" and len(side.is_positive) > 1:
-        request = side.request(reach, side.trail)
-        starts = (side.trail[1].point, slicer.model.ranges.nominal)
-        fresh = min(
-            slicer([replace(request, start=start, fallback=None) for start in starts]), key=lambda found: found.drop
-        )
-        if fresh.drop < 0.9 * side.threshold and side.distance(fresh.coordinate) > 0.99 * reach and not end.is_jump:
-            beside = replace(fresh, coordinate=fresh.coordinate - 1e-4 * side.direction * reach)
-            return replace(side, trail=(*side.trail, beside, fresh))
+        beyond = reach + 1e-3 * side.first_step * end.is_jump
+        request = side.request(beyond, side.trail)
+        found = slicer([replace(request, start=start, fallback=None) for start in starts])
+        fresh = min(found, key=lambda s: s.drop if side.distance(s.coordinate) > beyond - request.slack else math.inf)
+        if fresh.drop < side.threshold - _LOWER and side.distance(fresh.coordinate) > beyond - request.slack:
+            beside = replace(fresh, coordinate=fresh.coordinate - 1e-4 * side.direction * beyond)
+            return replace(side, trail=(side.trail[0], *end.inside, beside, fresh))
     return None
 
 

@@ -1,6 +1,6 @@
 """The search for the maximum of the likelihood, from seeded starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,12 +46,23 @@ def find_optimum(
             f"no start gives the model a value; at the nominal values {model.why_undefined(at_nominal)}"
         )
     hits = int((found.cost <= found.cost.min() + _SAME_COST).sum())
-    # The dynamics at the optimum may be much sharper than at the start, and a finer model may move the optimum.
+    progress("fit: checking the resolution at the optimum", 0, 0)
+    if not model.resolution.tolerance:
+        found = _without_artefacts(model, found, tolerance)
+    try:
+        resolved, found = _polish(model, found, tolerance, effort)
+    except Untrustworthy:
+        if model.resolution.tolerance or not found.converged[best := found.cost.argmin()]:
+            raise
+        # The optimum may lie where the formula is 0/0, as at equal rates. The search stopped just short of it.
+        resolved = resolve(model, found.points[best], tolerance)
+    return Optimum(resolved, *_rivals(resolved, found), len(given) + count - 1, hits)
+
+
+def _polish(model: StatisticalModel, found: Minima, tolerance: float, effort: float) -> tuple[Resolved, Minima]:
+    """The dynamics at the optimum may be much sharper than at the start, and a finer model may move the optimum."""
     for _ in range(8):
-        progress("fit: checking the resolution at the optimum", 0, 0)
-        kept = _contenders(found, ranges, effort)
-        if not model.resolution.tolerance:
-            kept = _without_artefacts(model, kept, tolerance)
+        kept = _contenders(found, model.ranges, effort)
         before, model = model.resolution, refine(model, kept[0], accuracy_excess(model, tolerance), 2e6)
         previous, found = found, minimise(model, kept, 1e-9 if before.tolerance else 1e-16, _iterations(effort))
         if previous.cost.min() - found.cost.min() < _SAME_COST and model.resolution.key == before.key:
@@ -62,8 +73,7 @@ def find_optimum(
     resolved = resolve(model, found.points[best], tolerance)
     point = _slide_to_nominal(resolved)
     point = minimise(resolved.finest, point[None], max(1e-20, 1e-4 * resolved.comparison.shift**2), 100).points[0]
-    resolved = resolve(resolved.model, point, tolerance)
-    return Optimum(resolved, *_rivals(resolved, found), len(given) + count - 1, hits)
+    return resolve(resolved.model, point, tolerance), found
 
 
 def find_rivals(resolved: Resolved, seed: int, progress: Progress) -> Floats:
@@ -112,12 +122,20 @@ def _contenders(found: Minima, ranges: Ranges, effort: float) -> Floats:
     return np.array(kept[: int(np.clip(_SEARCH_EFFORT / effort / 3, 3, 32))])
 
 
-def _without_artefacts(model: StatisticalModel, points: Floats, tolerance: float) -> Floats:
+def _without_artefacts(model: StatisticalModel, found: Minima, tolerance: float) -> Minima:
     """Far out, a formula can lose all its digits, and its rounding errors may then happen to fit the data."""
-    rough, excess = model.rounding_badly(), accuracy_excess(model, tolerance)
-    pairs = ((rough.linearise(point[None]), model.linearise(point[None])) for point in points)
-    is_sound = [first.is_complete and second.is_complete and excess(first, second) <= 1 for first, second in pairs]
-    return points[is_sound] if any(is_sound) else points
+    rough, excess, cost = model.rounding_badly(), accuracy_excess(model, tolerance), found.cost.copy()
+    least = np.inf
+    for member in np.argsort(found.cost, kind="stable"):
+        if not found.cost[member] < least + 3 * _RIVAL_DROP:
+            break
+        first, second = (each.linearise(found.points[member][None]) for each in (rough, model))
+        if first.is_complete and second.is_complete and excess(first, second) <= 1:
+            least = min(least, cost[member])
+        else:
+            cost[member] = np.inf
+    # With no sound point near the best one, error control is left to say what is wrong.
+    return replace(found, cost=cost) if least < found.cost.min() + _RIVAL_DROP else found
 
 
 def _nearest_of_the_best(model: StatisticalModel, found: Minima) -> int:

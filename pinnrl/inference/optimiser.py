@@ -14,6 +14,7 @@ from pinnrl.inference.trust_region import bounded_step
 Spring = Callable[[Linearisation, Indices], tuple[Floats, Floats]]
 
 _ENTRIES_AT_ONCE = 4_000_000
+_FURTHEST = 1e150  # so that a parameter times its finite slope is finite
 _LARGEST_RADIUS = 3.0
 _NEGLIGIBLE = 1e-5
 _NEAR_NOISE = 0.02  # smaller changes in cost are judged by the gradients, which adaptive steps disturb far less
@@ -116,7 +117,8 @@ def _evaluate(
     for start in range(0, count, at_once):
         part = slice(start, start + at_once)
         at = model.linearise(points[part], (bounds[0][part], bounds[1][part]))
-        system, cost = np.concatenate([at.root, at.residual[..., None]], axis=2), at.cost
+        system = np.concatenate([at.root, at.residual[..., None]], axis=2)
+        cost = np.where(np.abs(at.points).max(1) < _FURTHEST, at.cost, np.inf)
         if spring:
             stretch, pull = spring(at, members[part])
             cost = np.where(np.isfinite(stretch + pull.sum(1)), cost + stretch**2, np.inf)

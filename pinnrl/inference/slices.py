@@ -54,7 +54,8 @@ class Request:
     target: Target
     coordinate: float
     start: Floats
-    fallback: Floats | None  # a start that is further off but safer, should the first have no value
+    fallback: Floats | None  # a start that is further off but safer, should the first end above the ceiling
+    ceiling: float
     slack: float  # a quantity is held by a spring, stretched this far by a unit of cost
 
 
@@ -85,10 +86,10 @@ class Slicer:
         retries = {
             index: replace(request, start=request.fallback)
             for index, request in enumerate(requests)
-            if request.fallback is not None and np.isinf(slices[index].drop)
+            if request.fallback is not None and slices[index].drop > request.ceiling
         }
         for index, retried in zip(retries, self._minimise(list(retries.values())) if retries else [], strict=True):
-            slices[index] = retried
+            slices[index] = min(slices[index], retried, key=lambda found: found.drop)
         return [self._vetted(found) for found in slices]
 
     def _vetted(self, found: Slice) -> Slice:

@@ -39,13 +39,8 @@ class Side:
         coordinate = self.trail[1].coordinate + self.direction * distance
         near = sorted(known, key=lambda found: abs(found.coordinate - coordinate))[:3]
         fallback = near[0].point if len(self.is_positive) > 1 else None
-        return Request(
-            self.target,
-            coordinate,
-            _predict(self, near, coordinate),
-            fallback,
-            slack or 0.1 * _SLACK * max(distance, self.first_step),
-        )
+        slack = slack or 0.1 * _SLACK * max(distance, self.first_step)
+        return Request(self.target, coordinate, _predict(self, near, coordinate), fallback, 3 * self.threshold, slack)
 
     def to_threshold(self, found: Slice) -> float:
         """Newton's step outward, on the root of the drop, which is linear where the model is."""

@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import PurePath
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
@@ -54,6 +55,7 @@ def _figures(results: Results, progress: Progress) -> dict[str, dict[str, list[c
     return figures
 
 
+@np.errstate(all="ignore")
 def render_html(results: Results, progress: Progress) -> str:
     problem, rows, used = results.problem, summary.rows(results), versions(results)
     methods = assumptions.methods(results, used["pinnrl"])

@@ -47,7 +47,7 @@ def rows(results: Results) -> list[Row]:
 def _row(study: Study, index: int, profile: Profile | None, fit: Fit | None) -> Row:
     estimand, error = study.estimands[index], study.standard_errors[index]
     value = study.values[index] if study.magnitudes[index] else 0.0
-    spread, is_split = error / abs(value) if value else math.inf, False
+    spread, is_split = float(error) / abs(float(value)) if value else math.inf, False
     if profile:
         interval = profile.intervals[estimand.name]
         kind, ends, is_split = interval.verdict, _ends(interval, value), len(interval.pieces) > 1
