@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from conftest import HEAT, checked, refusal
+from conftest import HEAT, checked, refusal, save
 
 EQUATION, INITIAL, BOUNDARY = "equation u_t = alpha*u_xx", "initial  u = sin(pi*x)", "boundary u = 0 at x = [0, 1]"
 END = "noise  probes ~ normal(0.01)"
@@ -160,3 +160,8 @@ def test_data_outside_the_roots_is_refused_even_through_a_link(tmp_path_factory)
     for name in (secret, "link.csv", f"../{secret.parent.name}/secret.csv"):
         message = str(refusal(f'time t | parameter a = 1 | sensor y = a*t from "{name}" | noise y ~ normal(1)'))
         assert "--data-root" in message
+
+
+def test_a_profile_with_too_many_positions_for_a_mesh_is_refused():
+    save("start.csv", x=range(5001), u0=range(5001))
+    assert "5,000 positions" in str(refusal(HEAT.replace("sin(pi*x)", "u0") + 'input u0 from "start.csv"'))

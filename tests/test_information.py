@@ -45,6 +45,7 @@ def test_a_confounded_product_has_no_bounds_but_its_combination_has():
     assert (found.fisher.rank, found.fisher.combinations) == (1, ["k/(rho*c)"])
     assert [np.isinf(sd) for sd in found.fisher.sd.values()] == [True, True, True, False]
     assert found.results["conditioning"]["condition"] is None
+    assert found.conditioning.errors[0] == pytest.approx(found.fisher.relative_sd[-1])
     assert "Fix 2 of them" in found.findings[0].advice
 
 
@@ -107,3 +108,14 @@ def test_a_prediction_has_the_bound_of_its_closed_form():
     found = audit(HEAT + "quantity solved = u at x = 0.5, t = 0.7 | quantity exact = exp(-alpha*pi^2*0.7)")
     assert found.fisher.sd["solved"] == pytest.approx(found.fisher.sd["exact"], rel=1e-4)
     assert found.profile.intervals["solved"].lower == pytest.approx(found.profile.intervals["exact"].lower, rel=1e-5)
+
+
+@pytest.mark.parametrize(("quantity", "cause"), [("log(k - 1)", "`q` is undefined"), ("p at t = 3", "blows up")])
+def test_a_quantity_without_a_value_costs_no_other_result(quantity, cause):
+    model = "time t | parameter k = 0.5 | state p | equation p' = k*p^2 | initial p = 1 | sensor y = p at t = 1"
+    found = audit(f"{model} | noise y ~ normal(0.1) | quantity q = {quantity}")
+    assert list(found.failures) == ["quantity q"]
+    assert cause in found.failures["quantity q"]
+    assert found.results["fisher"]["sd"] == {"k": pytest.approx(0.025), "q": None}
+    assert list(found.profile.intervals) == ["k"]
+    assert "no result" in found.html

@@ -311,3 +311,31 @@ def test_the_planned_invasion_against_a_cosine_series():
         references.bounds(references.central_differences(exact, point, 1e-3), 0.05), rel=1e-4
     )
     assert found.profile.intervals["D"].upper == pytest.approx(upper, rel=1e-4)
+
+
+def test_a_tabulated_function_of_the_state_and_a_delayed_record():
+    save("table.csv", c=[-5, 0, 5], G=[-5, 0, 5])
+    save("ramp.csv", t=[0, 10], v=[0, 10])
+    inputs = 'input G(c) from "table.csv" | input v from "ramp.csv" | state p, q | initial p = 1 | initial q = 0'
+    model = f"{inputs} | equation p' = -k*G(p) | equation q' = v(t - k) | sensor y = p + q at t = [1, 3, 6]"
+    values, jacobian, _ = solved(ODE.format(model))
+    assert values == pytest.approx(np.exp(-TIMES / 2) + (TIMES - 0.5) ** 2 / 2, abs=1e-5)
+    assert jacobian[:, 0] == pytest.approx(-TIMES * np.exp(-TIMES / 2) - (TIMES - 0.5), abs=1e-4)
+
+
+def test_a_root_of_a_negative_parameter_has_no_value():
+    text = ODE.format("state p | equation p' = -sqrt(k - 1)*p | initial p = 1 | sensor y = p at t = 1")
+    assert "undefined" in audit(text, "fisher").failures["fisher"]
+
+
+@pytest.mark.slow
+def test_more_elements_points_and_experiments_than_the_usual_kernel_holds():
+    places = np.linspace(0, 1, 600)
+    save("start.csv", x=places, u0=np.sin(np.pi * places))
+    text = (
+        HEAT.replace("sin(pi*x)", "u0").replace("alpha*u_xx", "c*alpha*u_xx")
+        + 'input u0 from "start.csv" | covariate c'
+    )
+    values, _, _ = solved(text.replace("x = [0.25, 0.5, 0.75]", "c = [1, 2], x = linspace(0, 1, 200)"))
+    c, x, t = (grid.ravel() for grid in np.meshgrid([1, 2], np.linspace(0, 1, 200), T[:10], indexing="ij"))
+    assert values == pytest.approx(np.exp(-0.1 * c * np.pi**2 * t) * np.sin(np.pi * x), abs=1e-5)

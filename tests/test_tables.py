@@ -38,6 +38,9 @@ FORMS = {
     "aligned with two-word names": "t     y       Room temp\n0.5   1234.5  20\n1     997     20\n2.25  -3.125  21\n",
     "padding and capitals": ' T , "Y" \n 0.5 , 1234.5\n1 ,997\n2.25, −3.125\n',
     "header in a comment": "# logger 7\n# t y\n0.5 1234.5\n1 997\n# pause\n2.25 -3.125\n",
+    "unnamed remark": "t,y\n0.5,1234.5\n1,997,refilled\n2.25,-3.125\n",
+    "aligned with remarks": "t y note\n0.5 1234.5\n1 997 refilled\n2.25 -3.125\n",
+    "comment after a row": "t y\n0.5 1234.5\n1 997 # run 2\n2.25 -3.125\n",
     "units row": "t,y\ns,mV\n0.5,1234.5\n1,997\n2.25,-3.125",
     "gaps": "t,y,remark\n0.5,1234.5,\n\n,,\n0.7,NA,lost\n1,997\n2,,\n2.25,-3.125e0,ok\n",
 }

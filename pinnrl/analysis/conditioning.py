@@ -23,8 +23,9 @@ class Conditioning:
 
     @property
     def errors(self) -> list[float]:
-        """The relative standard error along each direction."""
-        return [1 / math.sqrt(value) if value else math.inf for value in self.relative.eigenvalues]
+        """The relative standard error of each direction's product, whose largest exponent is one."""
+        weights = np.sqrt(self.relative.eigenvalues) * np.abs(self.relative.eigenvectors).max(1)
+        return [1 / weight if weight else math.inf for weight in weights.tolist()]
 
     def to_json(self) -> dict[str, Any]:
         keys, spectra = ("eigenvalues", "eigenvectors", "condition"), {"": self.absolute, "relative_": self.relative}
@@ -37,7 +38,7 @@ class Conditioning:
             return []
         detail = (
             f"The relative condition number is {number(condition, 2)}, above {number(_SLOPPY)}: `{self.directions[0]}` "
-            f"is known {number(math.sqrt(condition), 2)} times better than `{self.directions[-1]}`."
+            f"is known {number(self.errors[-1] / self.errors[0], 2)} times better than `{self.directions[-1]}`."
         )
         advice = "Sloppiness alone does not make a parameter unidentifiable; judge each by its own interval."
         return [Finding(Severity.NOTE, "The model is sloppy", detail, advice)]

@@ -70,13 +70,13 @@ class Fit:
         study, found = self.study, []
         names, model, point = study.problem.names, study.resolved.model, study.resolved.point
         if failed := [check for check in self.checks if not check.passes]:
-            evidence = joined(
+            evidence = "; ".join(
                 f"{f'for `{c.subject}`, ' if c.subject and c.kind != 'means' else ''}{c.observed} "
                 f"(p {'< 10⁻¹²' if c.p_value < 1e-12 else '= ' + number(c.p_value, 1)})"
                 for c in failed[:4]
             )
             detail = (
-                f"At the {percent(LEVEL)} level, {evidence}. Standard errors and intervals assume the model and its "
+                f"These checks fail: {evidence}. Standard errors and intervals assume the model and its "
                 "noise, so here they are not reliable; with a misfit or correlated errors they are too narrow."
             )
             advice = joined(dict.fromkeys(_ADVICE[check.kind] for check in failed)).capitalize() + "."

@@ -93,12 +93,11 @@ class Profile:
         reach = math.sqrt(self.threshold)
         if (freedom := study.resolved.model.degrees_of_freedom) and self.is_small_sample:
             reach = float(special.stdtrit(freedom, (1 + self.level) / 2))
-        is_scale = np.r_[study.resolved.model.is_noise_scale, np.zeros(len(study.problem.quantities), dtype=bool)]
-        for (name, found), value, error, ignored in zip(
-            self.intervals.items(), study.values, study.standard_errors, is_scale, strict=True
-        ):
-            if found.verdict == "bounded" and 0 < error < np.inf and not ignored:
-                widths = np.array([value - found.lower, found.upper - value]) / (reach * error)
+        scales = np.array(study.problem.names)[study.resolved.model.is_noise_scale]
+        values, errors = study.by_name(study.values), study.by_name(study.standard_errors)
+        for name, found in self.intervals.items():
+            if found.verdict == "bounded" and 0 < errors[name] < np.inf and name not in scales:
+                widths = np.array([values[name] - found.lower, found.upper - values[name]]) / (reach * errors[name])
                 skewed += [name] * bool(np.abs(widths - 1).max() > _MISLEADING)
         return skewed
 
@@ -135,4 +134,5 @@ def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
             "the noise is as small as the rounding error of the predictions; state a realistic size for it"
         )
     intervals = find_intervals(study.resolved, cutoff, study.rivals, study.seed, study.progress)
-    return Profile(study, study.by_name(intervals), level, cutoff, freedom is not None)
+    names = [estimand.name for estimand in study.estimands if estimand.name not in study.undefined]
+    return Profile(study, dict(zip(names, intervals, strict=True)), level, cutoff, freedom is not None)

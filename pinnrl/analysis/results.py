@@ -101,4 +101,5 @@ def _run_once(
             failures[name] = (
                 "other parameter values fit better than the point, which is therefore no optimum to profile around"
             )
+    failures |= {f"quantity {name}": cause for name, cause in study.undefined.items()}
     return Results(model.problem, settings, study, analyses, failures)

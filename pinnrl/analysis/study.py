@@ -75,6 +75,13 @@ class Study:
         return np.r_[self.resolved.point, self.resolved.at.prediction.values[0, self.resolved.model.size :]]
 
     @cached_property
+    def undefined(self) -> dict[str, str]:
+        """The quantities that have no value or no gradient at the point, and why."""
+        model, at = self.resolved.model, self.resolved.at
+        rows = enumerate(self.problem.quantities, model.size)
+        return {quantity.name: model.why_undefined(at, quantity) for row, quantity in rows if not at.is_defined(row)}
+
+    @cached_property
     def magnitudes(self) -> Floats:
         """What relative errors refer to; zero for an estimate that only an open range keeps off zero."""
         ranges, magnitudes = self.resolved.model.ranges, np.abs(self.values)
@@ -90,7 +97,10 @@ class Study:
         """Their Cramér-Rao bounds."""
         comparison, size = self.resolved.comparison, self.resolved.model.size
         coarse, fine = (at.prediction.jacobian[0, size:] for at in (comparison.coarse, comparison.fine))
-        return np.r_[self.information.parameter_sd, self.information.sd(fine, fine - coarse)]
+        bounds = np.where(
+            np.isfinite(self.values[len(self.resolved.point) :]), self.information.sd(fine, fine - coarse), np.nan
+        )
+        return np.r_[self.information.parameter_sd, bounds]
 
     @cached_property
     def standard_errors(self) -> Floats:

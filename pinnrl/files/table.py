@@ -157,17 +157,18 @@ def _below_header(sheet: Sheet, position: int, name: str) -> Table:
         rows = rows[1:]  # units, or a rule under the header
     if not rows:
         raise FileError(f"`{name}` has no rows of data", "add the data below the header")
-    widths = np.array([len(row.cells) for row in rows])
+    widths = [len(row.cells) for row in rows]
     usual = int(np.bincount(widths).argmax())
     if sheet.is_spaced:
-        header = header if len(header) == usual else []
-        uneven = (widths != usual) & ((usual > 2) | (widths > usual))
+        header = header if len(header) in (usual, max(widths)) else []
+        fewest, most = usual * (usual > 2), usual
         fix = "write NA for a missing value and quote text with spaces, or separate the cells with commas"
     else:
         is_title = position >= 0 and (sheet.rows[position].is_comment or len(header) == 1 < usual)
-        uneven = widths > (len(header) if header and not is_title and sheet.separator else np.inf)
+        fewest, most = 0, len(header) if header and not is_title and sheet.separator else max(widths)
         fix = "with decimal commas, separate the cells by semicolons; otherwise name every column"
-    if uneven.any():
-        row = rows[int(uneven.argmax())]
-        raise FileError(f"`{name}`, line {row.line}: {len(row.cells)} cells do not fit the table's columns", fix)
+    for row, width in zip(rows, widths, strict=True):
+        # A remark at the end of a row is harmless; a number there means that the columns have shifted.
+        if width < fewest or (width > most and not row.cells[most].startswith("#") and is_value(row.cells[-1])):
+            raise FileError(f"`{name}`, line {row.line}: {width} cells do not fit the table's columns", fix)
     return Table(name, header, rows, sheet.separator)

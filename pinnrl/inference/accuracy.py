@@ -162,7 +162,7 @@ def _compare(model: StatisticalModel, point: Floats, tolerance: float) -> tuple[
     pair = []
     for each in (coarser, finer):
         pair.append(each.linearise(point[None]))
-        if not pair[-1].is_complete:
+        if np.isinf(pair[-1].cost[0]):
             raise Untrustworthy(model.why_undefined(pair[-1]))
     return Comparison(model, pair[0], pair[1], tolerance), finer
 

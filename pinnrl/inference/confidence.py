@@ -55,7 +55,7 @@ class Interval:
 def find_intervals(
     resolved: Resolved, threshold: float, rivals: Floats | None, seed: int, progress: Progress
 ) -> list[Interval]:
-    """For each parameter, then each quantity. Without `rivals`, other optima are searched for."""
+    """For each parameter, then each quantity that has a value. Without `rivals`, other optima are searched for."""
     model, at = resolved.model, resolved.at
     slicer, profiled = Slicer(model, resolved.point), targets(model, at)
     progress("profile: finding the ends", 0, 0)

@@ -130,7 +130,7 @@ def _without_artefacts(model: StatisticalModel, found: Minima, tolerance: float)
         if not found.cost[member] < least + 3 * _RIVAL_DROP:
             break
         first, second = (each.linearise(found.points[member][None]) for each in (rough, model))
-        if first.is_complete and second.is_complete and excess(first, second) <= 1:
+        if np.isfinite(first.cost[0] + second.cost[0]) and excess(first, second) <= 1:
             least = min(least, cost[member])
         else:
             cost[member] = np.inf

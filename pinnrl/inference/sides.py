@@ -13,7 +13,7 @@ from pinnrl.inference.walk import DECADES_SCANNED, End, Side
 
 
 def targets(model: StatisticalModel, at: Linearisation) -> list[Target]:
-    """Each parameter, then each quantity. What is positive is followed in its logarithm."""
+    """Each parameter, then each quantity that has a value. What is positive is followed in its logarithm."""
     ranges, problem, point = model.ranges, model.problem, at.points[0]
     with np.errstate(divide="ignore"):
         resolution = np.minimum(1 / np.linalg.norm(at.root[0], axis=0), ranges.typical)
@@ -21,6 +21,8 @@ def targets(model: StatisticalModel, at: Linearisation) -> list[Target]:
     found = [Target(i, True, float(shifts[i]) if ranges.is_positive[i] else None) for i in range(len(point))]
     positive = {p.symbol: sp.Dummy(positive=True) for p in problem.parameters if p.lower >= 0}
     for row, quantity in enumerate(problem.quantities, model.size):
+        if not at.is_defined(row):
+            continue
         is_positive = quantity.expression.xreplace(positive).is_nonnegative and at.prediction.values[0, row] > 0
         found.append(Target(row, False, 0.0 if is_positive else None))
     return found

@@ -12,7 +12,7 @@ from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.prediction import Prediction, Predictor
 from pinnrl.kernels.resolution import Resolution
 from pinnrl.model.nodes import symbols_in
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Output, Problem
 
 _REMEMBERED = 6
 _ROUNDING = 2.0**-51  # no datum is more exact than this, so a perfect fit has a noise scale above zero
@@ -33,10 +33,8 @@ class Linearisation:
     prediction: Prediction
     sd: Floats
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether the cost and every quantity have a value."""
-        return all(np.isfinite(part).all() for part in (self.cost, self.prediction.values, self.prediction.jacobian))
+    def is_defined(self, row: int) -> bool:
+        return bool(np.isfinite(self.prediction.values[0, row] + self.prediction.jacobian[0, row]).all())
 
 
 class StatisticalModel:
@@ -133,12 +131,14 @@ class StatisticalModel:
             effort += float((60 + step * solve.steps[0]).sum())
         return effort
 
-    def why_undefined(self, at: Linearisation) -> str:
-        """Why the first point has no cost, or no value for a quantity."""
+    def why_undefined(self, at: Linearisation, only: Output | None = None) -> str:
+        """Why the first point has no cost, or why one quantity has no value or gradient there."""
         prediction = at.prediction
         if prediction.solve and prediction.solve.failures[0]:
             return prediction.solve.failures[0]
         for output, rows in zip(self.predictor.outputs, self.predictor.rows, strict=True):
+            if only not in (None, output):
+                continue
             faults = {"is undefined": ~np.isfinite(prediction.values[0, rows])}
             for name, slopes in zip(self.problem.names, prediction.jacobian[0, rows].T, strict=True):
                 faults[f"has no finite derivative by `{name}`"] = ~np.isfinite(slopes)

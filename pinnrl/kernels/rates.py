@@ -4,7 +4,7 @@ The form is conservative, and stable for advection and diffusion on any mesh, wh
 An ODE is one element with one node.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from jax import Array, lax
 from pinnrl.kernels.elements import NODE_COUNT, NODES, SLOPES, TO_MODES, WEIGHTS
 from pinnrl.kernels.features import side_of
 from pinnrl.model.calculus import derivative
-from pinnrl.model.nodes import jets_in, symbols_in
+from pinnrl.model.nodes import Larger, jets_in, symbols_in
 from pinnrl.model.problem import Evolution
 from pinnrl.model.program import Operations, Program, elementary
 
@@ -27,9 +27,20 @@ def mix(matrix: Any, stack: Array) -> Array:
 
 
 def _power(base: Array, exponent: Any) -> Array:
+    """With a slope of zero at a base of zero, where a root's infinite one would turn the sensitivities to NaN."""
+    is_zero = (base == 0) & (exponent > 0)
+    return jnp.where(is_zero, jnp.where(exponent == 1, base, 0.0), jnp.where(is_zero, 1.0, base) ** exponent)
+
+
+def _program(expressions: Iterable[sp.Expr]) -> Program:
     """A state that undershoots zero by its numerical error must not end the solve at a root or a Hill term."""
-    is_gone = (base <= 0) & (exponent > 0) & ((base == 0) | (exponent != jnp.round(exponent)))
-    return jnp.where(is_gone, jnp.where(exponent == 1, base, 0.0), jnp.where(is_gone, 1.0, base) ** exponent)
+
+    def is_root_of_state(node: sp.Basic) -> bool:
+        return node.is_Pow and not node.exp.is_Integer and bool(jets_in(node.base))
+
+    return Program(
+        e.replace(is_root_of_state, lambda node: Larger(node.base, sp.S.Zero) ** node.exp) for e in expressions
+    )
 
 
 def _shortfall(diffusivities: Array) -> Array:
@@ -70,11 +81,11 @@ class Rates:
         diffusivities = [
             derivative(flux, slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)
         ]
-        self._diffusivities = Program(diffusivities)
+        self._diffusivities = _program(diffusivities)
         self._can_vanish = np.array([bool(jets_in(diffusivity)) for diffusivity in diffusivities])
-        self._inside = Program([*evolution.sources, *evolution.fluxes])
+        self._inside = _program([*evolution.sources, *evolution.fluxes])
         self._ends = [
-            Program(flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True))
+            _program(flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True))
             for end in evolution.ends
         ]
         self._is_held = [np.array([value is not None for value in end.constraints]) for end in evolution.ends]

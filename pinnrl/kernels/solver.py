@@ -208,7 +208,7 @@ class Solver:
 
 
 def _capacity(elements: int) -> int:
-    return _USUAL_ELEMENTS if elements <= _USUAL_ELEMENTS else max(MOST_ELEMENTS, elements)
+    return _USUAL_ELEMENTS if elements <= _USUAL_ELEMENTS else max(MOST_ELEMENTS, 1 << (elements - 1).bit_length())
 
 
 def _padded_rows(rows: Rows) -> Rows:

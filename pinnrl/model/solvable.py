@@ -14,6 +14,7 @@ from pinnrl.model.nodes import Comparison, Expint1, Jet, Switch, Tabulated, jets
 from pinnrl.model.problem import Evolution, Problem, Relation
 from pinnrl.model.program import Program, evaluate
 
+_MOST_PROFILE_ROWS = 5_000
 _HOST_ONLY = (sp.besseli, sp.besselj, sp.besselk, sp.binomial, Expint1)
 
 
@@ -28,7 +29,7 @@ def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
 def check_solvable(problem: Problem, evolution: Evolution) -> None:
     system = problem.system
     for relation in (*system.equations, *system.boundary, *system.initial):
-        _check_switches(relation, problem)
+        _check_breaks(relation, problem)
     for relation in (*system.equations, *system.boundary):
         for node in subexpressions([relation.residual]):
             if isinstance(node, _HOST_ONLY) and symbols_in(node):
@@ -37,7 +38,7 @@ def check_solvable(problem: Problem, evolution: Evolution) -> None:
     _check_start(problem, evolution, _start(problem, evolution))
 
 
-def _check_switches(relation: Relation, problem: Problem) -> None:
+def _check_breaks(relation: Relation, problem: Problem) -> None:
     """Differentiating through a jump that moves would leave its movement out of the sensitivities."""
     for node in subexpressions([relation.residual]):
         if isinstance(node, Switch):
@@ -47,6 +48,10 @@ def _check_switches(relation: Relation, problem: Problem) -> None:
                         "an `if` whose value jumps at a place that moves with a parameter, a state or a second axis"
                     )
                     raise unsupported(relation.span, feature, "smooth it with `tanh`, or fix the place with `let`")
+        elif isinstance(node, Tabulated) and node.args[1] in (axis.symbol for axis in problem.space):
+            if len(problem.records[node.args[0]].knots) > _MOST_PROFILE_ROWS:
+                cause = f"`{node.args[0]}` has more than {_MOST_PROFILE_ROWS:,} positions, each an edge of the mesh"
+                raise error(relation.span, cause, "average its rows into fewer positions")
         elif isinstance(node, Tabulated) and not node.args[1].is_Symbol and has_steps(problem.records[node.args[0]]):
             raise unsupported(relation.span, f"shifting or scaling `{node.args[0]}`, which has steps", "edit its file")
 

@@ -130,6 +130,17 @@ def _product(factors: list[Node], alone_is_bare: bool) -> str:
     return f"<mrow>{text}</mrow>"
 
 
+def _quotient(node: Node) -> str:
+    above, below = [n for n in node if n.kind != "divisor"], [n[0] for n in node if n.kind == "divisor"]
+    if not below:
+        return _product(above, False)
+    if not any(part.kind == "divisor" for factor in (*above, *below) for part in factor.walk()):
+        return f"<mfrac>{_product(above, True)}{_product(below, True)}</mfrac>"
+    # A fraction inside a fraction would be set too small to read.
+    divisor = _fenced(_product(below, False)) if len(below) > 1 else _math(below[0])
+    return f"<mrow>{_product(above, False)}<mtext>/</mtext>{divisor}</mrow>"
+
+
 def _call(name: str, arguments: tuple[Node, ...]) -> str:
     if name == "sqrt":
         return f"<msqrt>{_bare(arguments[0])}</msqrt>"
@@ -163,8 +174,7 @@ def _math(node: Node) -> str:
         case "negate":
             return f"<mrow><mtext>−</mtext>{_math(node[0])}</mrow>"
         case "product":
-            above, below = [n for n in node if n.kind != "divisor"], [n[0] for n in node if n.kind == "divisor"]
-            return f"<mfrac>{_product(above, True)}{_product(below, True)}</mfrac>" if below else _product(above, False)
+            return _quotient(node)
         case "power":
             base = (
                 _fenced(_math(node[0])) if "e" in node[0].text.lower() and node[0].kind == "number" else _math(node[0])

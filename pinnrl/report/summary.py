@@ -48,6 +48,8 @@ def _row(study: Study, index: int, profile: Profile | None, fit: Fit | None) -> 
     estimand, error = study.estimands[index], study.standard_errors[index]
     value = study.values[index] if study.magnitudes[index] else 0.0
     spread, is_split = float(error) / abs(float(value)) if value else math.inf, False
+    if estimand.name in study.undefined:
+        return Row(estimand.name, number(value, 4), unit_text(estimand.unit), is_quantity=True)
     if profile:
         interval = profile.intervals[estimand.name]
         kind, ends, is_split = interval.verdict, _ends(interval, value), len(interval.pieces) > 1
@@ -121,7 +123,8 @@ def paragraph(results: Results, table: list[Row]) -> str:
         return f"This audit gives no verdict: {next(iter(results.failures.values()))}."
     parameters = [row for row in table if not row.is_quantity]
     size = f"{counted(study.resolved.model.size, 'observation')} from {counted(len(problem.sensors), 'sensor')}"
-    subject = "the data determine" if fit else "the experiment would determine"
+    is_rejected = fit is not None and not fit.adequate
+    subject = f"the data {'would ' * is_rejected}determine" if fit else "the experiment would determine"
     opening = f"With the model fitted to {size}" if fit and fit.starts else f"At the nominal values, with {size}"
     good = [row for row in parameters if row.kind in ("bounded", "local")]
     if len(good) == len(parameters):
@@ -134,6 +137,11 @@ def paragraph(results: Results, table: list[Row]) -> str:
         )
     basis = f"{percent(profile.level)} profile intervals" if profile else "the local Fisher information"
     sentences = [f"{opening}, {subject} {share}, judged by {basis}."]
+    if is_rejected:  # first, so that no quotation leaves it out
+        sentences = [
+            f"The residuals of {size} contradict the model and its noise, so no error here can be relied on.",
+            f"If the model held, {subject} {share}, judged by {basis}.",
+        ]
     if good:
         scales = np.array(problem.names)[study.resolved.model.is_noise_scale]
         worst = max(good, key=lambda row: (row.name not in scales, row.spread))
@@ -157,10 +165,6 @@ def paragraph(results: Results, table: list[Row]) -> str:
     is_split = profile and any(len(interval.pieces) > 1 for interval in profile.intervals.values())
     if is_split or (fit and (fit.rival_drops < 4).any()):
         sentences.append("Other, separate parameter values fit about as well.")
-    if fit and not fit.adequate:
-        sentences.append(
-            "However, the residuals contradict the stated noise model, so these errors cannot be relied on."
-        )
-    elif fit and fit.checks:
+    if fit and fit.checks and fit.adequate:
         sentences.append("The residuals are consistent with the stated noise model.")
     return " ".join(sentences)

@@ -15,8 +15,11 @@ _OPEN_VIEW = 1e3
 
 def draw(result: Profile, scenes: list[Scene]) -> dict[str, list[Picture]]:
     study, pictures, top = result.study, [], 2 * result.threshold
-    width = HALF if len(study.estimands) in (1, 2, 4) else THIRD
-    for estimand, value, sd in list(zip(study.estimands, study.values, study.sd, strict=True))[:MOST_PANELS]:
+    width = HALF if len(result.intervals) in (1, 2, 4) else THIRD
+    profiled = [
+        row for row in zip(study.estimands, study.values, study.sd, strict=True) if row[0].name in result.intervals
+    ]
+    for estimand, value, sd in profiled[:MOST_PANELS]:
         interval, figure = result.intervals[estimand.name], canvas.panel(width, 2.0)
         axes, (left, right) = figure.subplots(), _view(interval, value, sd)
         is_logarithmic = left > 0 and right > 20 * left
