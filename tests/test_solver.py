@@ -262,6 +262,15 @@ def test_odes_against_closed_forms(model, exact):
     assert column_error(jacobian, references.central_differences(lambda point: exact(point[0]), [0.5])) < 1e-4
 
 
+@pytest.mark.parametrize(("axis", "frequency"), [("time t in [0, 1e9]", 1), ("time t", 16384)])
+def test_a_square_wave_is_followed_however_long_the_axis_or_fast_the_wave(axis, frequency):
+    wave = f"equation p' = (if sin(2*pi*{frequency}*t) > 0.5 then k else 0)"
+    values, _, _ = solved(
+        ODE.format(f"state p | {wave} | initial p = 0 | sensor y = p at t = 1").replace("time t", axis)
+    )
+    assert values == pytest.approx(0.5 / 3, rel=1e-9)
+
+
 def test_each_value_of_a_covariate_is_an_experiment():
     values, _, _ = solved(
         ODE.format(

@@ -1,7 +1,7 @@
 """The sensors' predictions and sensitivities between their points, for curves and maps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy as sp
@@ -9,6 +9,7 @@ import sympy as sp
 from pinnrl.analysis.study import Study
 from pinnrl.arrays import Floats, Indices
 from pinnrl.kernels.elements import node_positions
+from pinnrl.kernels.packing import USUAL_LENGTH
 from pinnrl.kernels.prediction import Predictor
 from pinnrl.model.nodes import jets_in
 from pinnrl.model.problem import Axis, Output, Sensor, Variable
@@ -16,7 +17,6 @@ from pinnrl.model.problem import Axis, Output, Sensor, Variable
 MOST_SERIES = 8
 _CURVE_POINTS = 128
 _MAP_SHAPE = (48, 64)
-_POINTS_AT_ONCE = 1024  # the size that the solver is compiled for anyway
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,8 @@ def field_map(study: Study, sensor: Sensor) -> Map | None:
     if len(axes) < 2:
         return None
     across, up = axes[:2]
+    if problem.evolution and up == problem.time:  # later switches are unknown to the resolution
+        up = replace(up, upper=max(sensor.coordinates[up.symbol].max(), up.lower + 1e-9 * (up.upper - up.lower)))
     columns = np.linspace(*_window(across, sensor), _MAP_SHAPE[1])
     rows = np.linspace(*_window(up, sensor), _MAP_SHAPE[0])
     if len(edges := study.resolved.model.resolution.edges):
@@ -120,12 +122,13 @@ def _window(axis: Axis, sensor: Sensor) -> tuple[float, float]:
 
 
 def _predict(study: Study, sensor: Sensor, coordinates: dict[sp.Symbol, Floats]) -> tuple[Floats, Floats]:
+    """In parts of the size that the solver is compiled for anyway."""
     count, parts = len(next(iter(coordinates.values()))), []
     resolution = study.resolved.model.resolution
-    for start in range(0, count, _POINTS_AT_ONCE):
-        chunk = {name: values[start : start + _POINTS_AT_ONCE] for name, values in coordinates.items()}
+    for start in range(0, count, USUAL_LENGTH):
+        chunk = {name: values[start : start + USUAL_LENGTH] for name, values in coordinates.items()}
         output = Output(
-            sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(_POINTS_AT_ONCE, count - start)
+            sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(USUAL_LENGTH, count - start)
         )
         parts.append(Predictor(study.problem, [output])(study.resolved.point[None], resolution.tighter(3)))
     return np.concatenate([part.values[0] for part in parts]), np.concatenate([part.jacobian[0] for part in parts])

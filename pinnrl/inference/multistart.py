@@ -35,7 +35,8 @@ def find_optimum(
     """With `starts` zero, their number follows the cost of a solve. `hints` are further starts."""
     ranges = model.ranges
     progress("fit: choosing a resolution", 0, 0)
-    model = refine(model, ranges.nominal, accuracy_excess(model, max(tolerance, 0.01), with_shift=False), 1e6)
+    coarsest = model
+    model = refine(model, ranges.nominal, accuracy_excess(model, max(tolerance, 0.01), with_shift=False), 2e5)
     at_nominal = model.linearise(ranges.nominal[None])
     effort = model.effort(at_nominal)
     count = starts or int(np.clip(_SEARCH_EFFORT / effort, 4, 96))
@@ -49,11 +50,17 @@ def find_optimum(
     progress("fit: checking the resolution at the optimum", 0, 0)
     if not model.resolution.tolerance:
         found = _without_artefacts(model, found, tolerance)
+    best = found.cost.argmin()
     try:
-        resolved, found = _polish(model, found, tolerance, effort)
-    except Untrustworthy:
-        if model.resolution.tolerance or not found.converged[best := found.cost.argmin()]:
-            raise
+        # From the coarsest mesh again, since the start's may be fine where the optimum has no need of it.
+        resolved, found = _polish(coarsest, found, tolerance, effort)
+    except Untrustworthy as failure:
+        if model.resolution.tolerance or not found.converged[best]:
+            near = ", ".join(
+                f"{name} = {value:.3g}"
+                for name, value in zip(model.problem.names[:8], found.points[best], strict=False)
+            )
+            raise Untrustworthy(f"near the best fit found ({near}), {failure}") from None
         # The optimum may lie where the formula is 0/0, as at equal rates. The search stopped just short of it.
         resolved = resolve(model, found.points[best], tolerance)
     return Optimum(resolved, *_rivals(resolved, found), len(given) + count - 1, hits)

@@ -41,10 +41,8 @@ def breaks(expressions: Iterable[sp.Expr], axis: Axis, problem: Problem, experim
         if isinstance(node, Tabulated | TabulatedSlope) and node.args[-1] == axis.symbol:
             found = np.union1d(found, problem.records[node.args[0]].knots)
         elif isinstance(node, Comparison | Larger) and node.has(axis.symbol) and is_fixed(node, problem):
-            # Inner kinks come first and join the samples, which finds a window like abs(t - 5) < 1e-6.
-            samples = np.union1d(np.linspace(axis.lower, axis.upper, _SAMPLES), found)
             for known in experiments:
-                found = np.union1d(found, _crossings(Program(node.args), axis.symbol, samples, known))
+                found = np.union1d(found, _crossings(Program(node.args), axis, found, known))
     inner = found[(found > axis.lower) & (found < axis.upper)]
     return distinct(np.r_[axis.lower, inner, axis.upper])
 
@@ -56,13 +54,21 @@ def distinct(places: Floats) -> Floats:
     return places[np.r_[True, is_apart, True]]
 
 
-def _crossings(sides: Program, axis: sp.Symbol, samples: Floats, known: Mapping[sp.Symbol, Any]) -> Floats:
+def _crossings(sides: Program, axis: Axis, kinks: Floats, known: Mapping[sp.Symbol, Any]) -> Floats:
+    """The kinks found so far join the samples, which finds a window like abs(t - 5) < 1e-6."""
+
     def order(places: Floats) -> Floats:
-        first, second = sides({**known, axis: places})
+        first, second = sides({**known, axis.symbol: places})
         return (first > second) * 1.0 - (first < second)
 
-    signs = order(samples)
-    changes = np.flatnonzero(np.diff(signs))
+    for count in (_SAMPLES, 16 * _SAMPLES, 256 * _SAMPLES):
+        # Uneven samples cannot keep step with a square wave, so one that is too fast for them shows as many changes.
+        shares = (np.arange(count) + np.random.default_rng(0).random(count)) / count
+        samples = np.union1d(axis.lower + shares * (axis.upper - axis.lower), kinks)
+        signs = order(samples)
+        changes = np.flatnonzero(np.diff(signs))
+        if len(changes) < count / 64:
+            break
     below, above = samples[changes], samples[changes + 1]
     for _ in range(80 if len(changes) else 0):
         middle = (below + above) / 2

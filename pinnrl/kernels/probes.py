@@ -12,6 +12,17 @@ from pinnrl.model.problem import Evolution, Output, Problem
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """One set of covariate values, with its probes in order of time."""
+
+    covariates: dict[sp.Symbol, float]
+    probes: Indices
+    times: Floats
+    places: Floats
+    is_slope: Mask
+
+
+@dataclass(frozen=True)
 class Probes:
     covariates: dict[sp.Symbol, Floats]  # those that the equations use
     times: Floats
@@ -19,11 +30,11 @@ class Probes:
     is_slope: Mask
     lookup: list[dict[Jet, tuple[Indices, int]]]  # for each output and jet: its rows' probes, and the field
 
-    def experiments(self) -> Iterator[tuple[dict[sp.Symbol, float], Indices]]:
-        """Each distinct set of covariate values, with its probes in order of time."""
+    def experiments(self) -> Iterator[Experiment]:
         changes = np.any([np.diff(values) != 0 for values in self.covariates.values()], axis=0)
-        for members in np.split(np.arange(len(self.times)), np.flatnonzero(changes) + 1):
-            yield {name: values[members[0]] for name, values in self.covariates.items()}, members
+        for own in np.split(np.arange(len(self.times)), np.flatnonzero(changes) + 1):
+            covariates = {name: values[own[0]] for name, values in self.covariates.items()}
+            yield Experiment(covariates, own, self.times[own], self.places[own], self.is_slope[own])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import numpy as np
 from pinnrl.arrays import Floats
 
 MOST_ELEMENTS = 4096
+# To start from. They bound an estimate of lower order than the method, so the real error is far smaller.
+ODE_TOLERANCE, PDE_TOLERANCE = 1e-5, 1e-2
 _TIGHTEST = 1e-12
 _TIGHTENING = 30
 
