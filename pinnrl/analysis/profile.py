@@ -93,7 +93,7 @@ class Profile:
         reach = math.sqrt(self.threshold)
         if (freedom := study.resolved.model.degrees_of_freedom) and self.is_small_sample:
             reach = float(special.stdtrit(freedom, (1 + self.level) / 2))
-        scales = np.array(study.problem.names)[study.resolved.model.is_noise_scale]
+        scales = study.resolved.model.noise_scales
         values, errors = study.by_name(study.values), study.by_name(study.standard_errors)
         for name, found in self.intervals.items():
             if found.verdict == "bounded" and 0 < errors[name] < np.inf and name not in scales:

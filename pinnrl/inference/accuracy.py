@@ -41,7 +41,7 @@ class Comparison:
 
     @cached_property
     def _sizes(self) -> Floats:
-        return np.maximum(np.abs(self.fine.points[0]), self.model.ranges.typical)
+        return self.model.ranges.sizes_at(self.fine.points[0])
 
     @cached_property
     def is_faint(self) -> Mask:
@@ -139,11 +139,7 @@ def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: 
             )
         except Untrustworthy:
             break
-    cause = (
-        "a feature is too sharp, or the dynamics too sensitive"
-        if model.resolution.tolerance
-        else "rounding errors are large"
-    )
+    cause = "a feature is too sharp, or the dynamics too sensitive" if model.is_solved else "rounding errors are large"
     if comparison.relative_excess > 1:
         error = comparison.relative_excess * tolerance
         raise Untrustworthy(
@@ -158,7 +154,7 @@ def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: 
 
 def _compare(model: StatisticalModel, point: Floats, tolerance: float) -> tuple[Comparison, StatisticalModel]:
     """The model against a finer one, and that one. A formula is held against itself with worse rounding."""
-    coarser, finer = (model, model.finer()) if model.resolution.tolerance else (model.rounding_badly(), model)
+    coarser, finer = (model, model.finer()) if model.is_solved else (model.rounding_badly(), model)
     pair = []
     for each in (coarser, finer):
         pair.append(each.linearise(point[None]))
@@ -171,7 +167,7 @@ def refine(
     model: StatisticalModel, point: Floats, excess: Excess, most_effort: float = _MOST_EFFORT
 ) -> StatisticalModel:
     """The model, refined until `excess` is at most one or a limit is met, with a budget of steps to explore with."""
-    if not model.resolution.tolerance:
+    if not model.is_solved:
         return model
 
     def solved(resolution: Resolution) -> Linearisation:

@@ -48,14 +48,14 @@ def find_optimum(
         )
     hits = int((found.cost <= found.cost.min() + _SAME_COST).sum())
     progress("fit: checking the resolution at the optimum", 0, 0)
-    if not model.resolution.tolerance:
+    if not model.is_solved:
         found = _without_artefacts(model, found, tolerance)
     best = found.cost.argmin()
     try:
         # From the coarsest mesh again, since the start's may be fine where the optimum has no need of it.
         resolved, found = _polish(coarsest, found, tolerance, effort)
     except Untrustworthy as failure:
-        if model.resolution.tolerance or not found.converged[best]:
+        if model.is_solved or not found.converged[best]:
             near = ", ".join(
                 f"{name} = {value:.3g}"
                 for name, value in zip(model.problem.names[:8], found.points[best], strict=False)
@@ -71,7 +71,7 @@ def _polish(model: StatisticalModel, found: Minima, tolerance: float, effort: fl
     for _ in range(8):
         kept = _contenders(found, model.ranges, effort)
         before, model = model.resolution, refine(model, kept[0], accuracy_excess(model, tolerance), 2e6)
-        previous, found = found, minimise(model, kept, 1e-9 if before.tolerance else 1e-16, _iterations(effort))
+        previous, found = found, minimise(model, kept, 1e-9 if model.is_solved else 1e-16, _iterations(effort))
         if previous.cost.min() - found.cost.min() < _SAME_COST and model.resolution.key == before.key:
             break
     best = _nearest_of_the_best(model, found)
@@ -150,7 +150,7 @@ def _nearest_of_the_best(model: StatisticalModel, found: Minima) -> int:
     best = int(found.cost.argmin())
     reference = model.linearise(found.points[best][None])
     signal = reference.prediction.values[0, : model.size] / reference.sd[0]
-    blur = (0.02 if model.resolution.tolerance else 1e-3) + 1e-13 * np.linalg.norm(signal)
+    blur = (0.02 if model.is_solved else 1e-3) + 1e-13 * np.linalg.norm(signal)
     for member in np.argsort(model.ranges.distance_from_nominal(found.points), kind="stable"):
         if member != best and found.converged[member] and found.cost[member] < found.cost[best] + 10 * blur:
             other = model.linearise(found.points[member][None])
@@ -167,7 +167,7 @@ def _slide_to_nominal(resolved: Resolved) -> Floats:
     if not nullity:
         return point
     ranges, stride = model.ranges, 1.0
-    ceiling = model.linearise(point[None]).cost[0] + (1e-3 if model.resolution.tolerance else 1e-6)
+    ceiling = model.linearise(point[None]).cost[0] + (1e-3 if model.is_solved else 1e-6)
     for _ in range(200):
         root = model.linearise(point[None]).root[0] * ~resolved.comparison.is_faint
         lengths = np.linalg.norm(root, axis=0)

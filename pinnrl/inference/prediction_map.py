@@ -49,7 +49,7 @@ class PredictionMap:
         if given.shape[-1] != len(names) or not np.isfinite(given).all():
             raise ValueError(f"give a finite value for each of {names}")
         points = given.reshape(-1, len(names))
-        if self._is_frozen or not model.resolution.tolerance:
+        if self._is_frozen or not model.is_solved:
             found = [model.predict(points)]
             if found[0].solve and (cause := next(filter(None, found[0].solve.failures), "")):
                 raise Untrustworthy(cause)

@@ -35,6 +35,10 @@ class Ranges:
     def typical(self) -> Floats:
         return np.where(self.nominal == 0, 1.0, np.abs(self.nominal))
 
+    def sizes_at(self, point: Floats) -> Floats:
+        """What counts as a whole change of each parameter there, even of one that is near zero."""
+        return np.maximum(np.abs(point), self.typical)
+
     def at_an_end(self, point: Floats) -> Mask:
         return (point <= self.lower) | (point >= self.upper)
 

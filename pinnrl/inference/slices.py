@@ -98,7 +98,7 @@ class Slicer:
             return found
         costs = self.model.second_opinion().linearise(np.array([found.point, self.point])).cost
         drop = costs[0] - costs[1]
-        if drop < -_BETTER and (self.model.resolution.tolerance or math.isclose(drop, found.drop, rel_tol=0.01)):
+        if drop < -_BETTER and (self.model.is_solved or math.isclose(drop, found.drop, rel_tol=0.01)):
             raise BetterOptimum(found.point)
         return replace(found, drop=math.inf, converged=False, is_blocked=True)
 

@@ -54,12 +54,21 @@ class StatisticalModel:
         in_noise = symbols_in(*(sensor.noise_sd for sensor in problem.sensors))
         self.is_noise_scale = np.array([symbol in in_noise - in_signal for symbol in symbols])
         self._scaled_rows = {column: rows for column in range(len(symbols)) if (rows := self._scaled_by(column)).any()}
-        self._noise_varies = any(formula.variables for formula in self._noise)
-        self._fixed_sd = None if self._noise_varies else self._sd(problem.nominal[None], None)[0]
+        noise_varies = any(formula.variables for formula in self._noise)
+        self._fixed_sd = None if noise_varies else self._sd(problem.nominal[None], None)[0]
         self.data = (
             np.concatenate([s.data for s in problem.sensors if s.data is not None]) if problem.has_data else None
         )
         self._target: tuple[Floats, Floats] | None = None
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether predictions come from a solver, and not from a formula."""
+        return self.problem.evolution is not None
+
+    @property
+    def noise_scales(self) -> list[str]:
+        return [name for name, is_scale in zip(self.problem.names, self.is_noise_scale, strict=True) if is_scale]
 
     @property
     def degrees_of_freedom(self) -> int | None:
@@ -82,11 +91,11 @@ class StatisticalModel:
 
     def second_opinion(self) -> "StatisticalModel":
         """A model whose numerical errors are other than this one's, and not larger."""
-        return self.finer() if self.resolution.tolerance else self.rounding_badly()
+        return self.finer() if self.is_solved else self.rounding_badly()
 
     def predict(self, points: Floats) -> Prediction:
         """The last few single solves are remembered, since error control keeps returning to them."""
-        if len(points) > 1 or not self.resolution.tolerance:
+        if len(points) > 1 or not self.is_solved:
             return self.predictor(points, self.resolution, self._rounds_badly)
         key = points.tobytes(), self.resolution.key
         prediction = self._recent.pop(key, None) or self.predictor(points, self.resolution)
@@ -157,7 +166,7 @@ class StatisticalModel:
         elif self._target is None:
             nominal = self.ranges.nominal[None]
             prediction = self.predict(nominal)
-            variance = self._sd(nominal, prediction)[0][0] ** 2 if self._noise_varies else np.zeros(self.size)
+            variance = self._sd(nominal, prediction)[0][0] ** 2 if self._fixed_sd is None else np.zeros(self.size)
             self._target = prediction.values[0, : self.size], variance
         return self._target
 

@@ -24,7 +24,7 @@ def side_of(axis: sp.Symbol) -> sp.Symbol:
 
 def with_sides(expression: sp.Expr, problem: Problem) -> sp.Expr:
     """Reads fixed switches and tables in the middle of a step or element, so that each end sees its own side."""
-    sides = {axis.symbol: side_of(axis.symbol) for axis in (problem.time, *problem.space) if axis}
+    sides = {axis: side_of(axis) for axis in problem.axes}
     replacements = {}
     for node in subexpressions([expression]):
         if isinstance(node, Comparison) and is_fixed(node, problem):

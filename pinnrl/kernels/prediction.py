@@ -10,7 +10,7 @@ from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.probes import Fields, place_probes
 from pinnrl.kernels.resolution import Resolution
 from pinnrl.model.nodes import jets_in
-from pinnrl.model.problem import Output, Problem
+from pinnrl.model.problem import Output, Problem, rows_of
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Predictor:
         self.problem, self.outputs = problem, outputs
         self._columns = {parameter.symbol: column for column, parameter in enumerate(problem.parameters)}
         self._formulas = [Formula(o.expression, [*self._columns, *jets_in(o.expression)]) for o in outputs]
-        ends = np.cumsum([output.size for output in outputs]).tolist()
-        self.rows = [slice(end - output.size, end) for output, end in zip(outputs, ends, strict=True)]
+        self.rows = rows_of(outputs)
         self._solver = None
         self._lookup: list[dict] = [{} for _ in outputs]
         if problem.evolution and jets_in(*(output.expression for output in outputs)):

@@ -20,7 +20,7 @@ from pinnrl.model.inputs import open_input, read_input
 from pinnrl.model.namespace import Declaration, Namespace
 from pinnrl.model.nodes import Record, jets_in, symbol
 from pinnrl.model.points import too_many
-from pinnrl.model.problem import MOST_OBSERVATIONS, Axis, FileUse, Output, Problem, Sensor, Variable
+from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Output, Problem, Sensor, Variable
 from pinnrl.model.sensors import OutputLowerer, check_noise, noise_scales
 from pinnrl.model.solvable import check_solvable
 from pinnrl.model.system import check_counts, lower_system
@@ -60,16 +60,16 @@ def lower(
 
 
 def _refuse_later_features(statements: Sequence[Node], errors: Errors) -> None:
-    refused = False
-    for statement in statements:
-        part = next((part for part in (statement, *statement) if part.kind in _NOT_LOWERED), None)
-        if statement.kind == "parameter" and (arguments := statement.find("arguments")):
-            errors.add(unsupported(arguments.span, _NOT_LOWERED["knots"]))
-        elif part:
-            errors.add(unsupported(part.span, _NOT_LOWERED[part.kind]))
-        refused |= bool(part) or (statement.kind == "parameter" and bool(statement.find("arguments")))
-    if refused:
-        errors.raise_any()  # what remains of the spec would give misleading errors
+    for refusal in filter(None, map(_later_feature, statements)):
+        errors.add(refusal)
+    errors.raise_any()  # what remains of the spec would give misleading errors
+
+
+def _later_feature(statement: Node) -> SpecError | None:
+    if statement.kind == "parameter" and (arguments := statement.find("arguments")):
+        return unsupported(arguments.span, _NOT_LOWERED["knots"])
+    part = next((part for part in (statement, *statement) if part.kind in _NOT_LOWERED), None)
+    return unsupported(part.span, _NOT_LOWERED[part.kind]) if part else None
 
 
 def _lower_statements(
@@ -175,8 +175,7 @@ def _eliminate_states(problem: Problem, names: Namespace, errors: Errors) -> Pro
         return rewritten(lambda output: substitute_solution(names, problem.system.solution, output.expression))
     if not names.state_axes:
         return problem
-    axes: dict[sp.Symbol, Axis] = {axis.symbol: axis for axis in (problem.time, *problem.space) if axis}
-    evolution = lower_evolution(names, problem.system, axes, errors)
+    evolution = lower_evolution(names, problem.system, problem.axes, errors)
     errors.raise_any()
     check_solvable(problem, evolution)
     problem = rewritten(lambda output: in_fields(names, evolution, output.expression, output.span))

@@ -1,7 +1,8 @@
 """The checked, frozen form of a spec."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,12 @@ class Sensor(Output):
     noise_sd: sp.Expr  # may use the sensor's own symbol, and those of `columns`
     columns: Mapping[sp.Symbol, Floats]
     data: Floats | None
+
+
+def rows_of(outputs: Sequence[Output]) -> list[slice]:
+    """Where each output lies when all are listed in order."""
+    ends = np.cumsum([output.size for output in outputs]).tolist()
+    return [slice(end - output.size, end) for output, end in zip(outputs, ends, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -151,17 +158,20 @@ class Problem:
         return np.array([parameter.nominal for parameter in self.parameters])
 
     @property
+    def axes(self) -> dict[sp.Symbol, Axis]:
+        return {axis.symbol: axis for axis in (self.time, *self.space) if axis}
+
+    @property
     def coordinates(self) -> dict[sp.Symbol, Variable]:
-        return {v.symbol: v for v in (self.time, *self.space, *self.covariates) if v}
+        return {**self.axes, **{covariate.symbol: covariate for covariate in self.covariates}}
 
     @property
     def has_data(self) -> bool:
         return self.sensors[0].data is not None
 
-    @property
+    @cached_property
     def sensor_rows(self) -> dict[Sensor, slice]:
-        ends = np.cumsum([sensor.size for sensor in self.sensors]).tolist()
-        return {sensor: slice(end - sensor.size, end) for sensor, end in zip(self.sensors, ends, strict=True)}
+        return dict(zip(self.sensors, rows_of(self.sensors), strict=True))
 
     def values_at(self, points: Floats) -> dict[sp.Symbol, Any]:
         """The records, and the parameters of each point with a last axis to broadcast over observations."""

@@ -21,7 +21,7 @@ _HOST_ONLY = (sp.besseli, sp.besselj, sp.besselk, sp.binomial, Expint1)
 def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
     """Whether it varies along one axis at most, at places that no parameter or state moves."""
     used = symbols_in(expression)
-    axes = used & {axis.symbol for axis in (problem.time, *problem.space) if axis}
+    axes = used & problem.axes.keys()
     is_moved = bool(axes) and any(parameter.symbol in used for parameter in problem.parameters)
     return len(axes) <= 1 and not is_moved and not jets_in(expression)
 

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal, cast
 
-import numpy as np
-
 from pinnrl.analysis.fit import Fit
 from pinnrl.analysis.profile import Profile
 from pinnrl.analysis.results import Results
@@ -143,7 +141,7 @@ def paragraph(results: Results, table: list[Row]) -> str:
             f"If the model held, {subject} {share}, judged by {basis}.",
         ]
     if good:
-        scales = np.array(problem.names)[study.resolved.model.is_noise_scale]
+        scales = study.resolved.model.noise_scales
         worst = max(good, key=lambda row: (row.name not in scales, row.spread))
         extent = worst.interval if profile else f"{worst.value} ± {worst.error}"
         aside = " apart from the noise" * (len(scales) > 0 and worst.name not in scales)
