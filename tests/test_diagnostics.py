@@ -110,6 +110,7 @@ NOT_YET = [
     (EQUATION, "equation u_t^2 = alpha*u_xx", "nonlinear"),
     (EQUATION, f"{EQUATION} + (if t > alpha then 1 else 0)", "jumps"),
     (EQUATION, f"{EQUATION} + (if u > 0.5 then 1 else 0)", "jumps"),
+    (EQUATION, f"{EQUATION} + (if t > alpha then min(u, 0) else 0)", "jumps"),
     (EQUATION, "equation u_t = (if x < 0.5 then alpha else 1)*u_xx", "jumps in space"),
 ]
 

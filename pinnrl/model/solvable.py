@@ -61,15 +61,25 @@ def _jumps(switch: Switch, comparison: Comparison, problem: Problem) -> bool:
     for variable in sorted(symbols_in(gap), key=str):
         slope = derivative(gap, variable)
         if slope != 0 and not slope.has(variable) and variable not in problem.records:
-            random = np.random.default_rng(0)
-            values = {name: np.exp(random.normal(0, 1, 64)) for name in sorted(symbols_in(switch), key=str)}
-            values |= problem.records
+            values = _samples(switch, problem)
             values[variable] = evaluate(-gap.xreplace({variable: sp.S.Zero}) / slope, values)
             first, second = Program(switch.args[1:])(values)
             elsewhere = Program(switch.args[1:])({**values, variable: values[variable] * 1.5 + 0.5})
             with np.errstate(invalid="ignore"):
                 return bool(np.any(np.abs(first - second) > 1e-9 * sum(map(np.abs, [first, *elsewhere]))))
     return True
+
+
+def _samples(expression: sp.Expr, problem: Problem) -> dict[sp.Symbol, Any]:
+    """Random values: the first half all positive, the second of either sign wherever a range allows it."""
+    random = np.random.default_rng(0)
+    positive = {parameter.symbol for parameter in problem.parameters if parameter.lower >= 0}
+    positive |= {name for name, axis in problem.axes.items() if axis.lower >= 0}
+    values = {name: np.exp(random.normal(0, 1, 128)) for name in sorted(symbols_in(expression), key=str)}
+    for name, sample in values.items():
+        if name not in positive:
+            sample[64:] *= random.choice([-1, 1], 64)
+    return {**values, **problem.records}
 
 
 def _start(problem: Problem, evolution: Evolution) -> dict[sp.Symbol, Any]:
