@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pinnrl.analysis import catalogue
 from pinnrl.files.paths import DataFolder
-from pinnrl.language.diagnostics import Errors, error
+from pinnrl.language.diagnostics import MOST_ERRORS, Errors, SpecError, error
 from pinnrl.language.parser import parse
 from pinnrl.language.source import Source
 from pinnrl.model.expressions import Lowerer
@@ -36,10 +36,16 @@ def check(source: Source, folder: DataFolder, analyze: str | None = None) -> Che
             raise error(requests[1].span, "`--analyze` takes a list of analyses only", "separate them with commas")
     has_data = any(statement.kind == "sensor" and statement.find("source") for statement in statements)
 
-    def plan(lowerer: Lowerer, errors: Errors) -> catalogue.Plan:
-        return catalogue.plan(requests, has_data, lowerer.constant, errors)
+    def plan(problem: Problem, lowerer: Lowerer, errors: Errors) -> catalogue.Plan:
+        planned = catalogue.plan(requests, has_data, bool(problem.gaps), lowerer.constant, errors)
+        if catalogue.needs_numbers(planned):
+            errors.add(SpecError(*problem.gaps[:MOST_ERRORS]))
+        return planned
 
-    return Checked(*lower(source, statements, folder, plan))
+    checked = Checked(*lower(source, statements, folder, plan))
+    if catalogue.needs_numbers(checked.plan) and checked.problem.unsupported:
+        raise SpecError(*checked.problem.unsupported)
+    return checked
 
 
 def analyse(checked: Checked, seed: int, tolerance: float, progress: Progress) -> "Results":

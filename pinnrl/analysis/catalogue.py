@@ -19,6 +19,7 @@ class Option:
 
 
 ANALYSES: Mapping[str, Mapping[str, Option]] = {
+    "structural": {"time_limit": Option(lambda v: isinstance(v, float) and 0 < v <= 1e6, "seconds, from above 0 to 1e6")},
     "fit": {"starts": Option(lambda v: v in range(10_001), "a whole number from 0 to 10000")},
     "sensitivity": {},
     "fisher": {},
@@ -28,9 +29,9 @@ ANALYSES: Mapping[str, Mapping[str, Option]] = {
         "threshold": Option(lambda v: v == "chi2", '"chi2"'),
     },
 }
-DEFAULT = ("sensitivity", "fisher", "conditioning", "profile")
+DEFAULT = ("structural", "sensitivity", "fisher", "conditioning", "profile")
 _LATER = (
-    *("structural", "region", "multiscale", "manifold", "calibration", "design"),
+    *("region", "multiscale", "manifold", "calibration", "design"),
     *(f"pinn.{name}" for name in ("fit", "training", "sensitivity", "profile", "calibration")),
 )
 
@@ -39,7 +40,13 @@ def load(name: str) -> ModuleType:
     return import_module(f"pinnrl.analysis.{name}")
 
 
-def plan(statements: Sequence[Node], has_data: bool, constant: Callable[[Node, str], float], errors: Errors) -> Plan:
+def needs_numbers(plan: Plan) -> bool:
+    return bool(plan.keys() - {"structural"})
+
+
+def plan(
+    statements: Sequence[Node], has_data: bool, is_generic: bool, constant: Callable[[Node, str], float], errors: Errors
+) -> Plan:
     asked: Plan = {}
     for request in (request for statement in statements for request in statement):
         with errors.collect():
@@ -52,7 +59,7 @@ def plan(statements: Sequence[Node], has_data: bool, constant: Callable[[Node, s
                     raise error(key.span, f"`{key.text}` is given twice", "remove one of the two")
                 asked[name][key.text] = _option(name, key, value, constant)
             asked.setdefault(name, {})
-    wanted = {*(asked if statements else DEFAULT), *["fit"] * has_data}
+    wanted = {*(asked if statements else DEFAULT[:1] if is_generic else DEFAULT), *["fit"] * has_data}
     return {name: asked.get(name, {}) for name in ANALYSES if name in wanted}
 
 

@@ -9,6 +9,7 @@ from pinnrl.language.source import Span
 
 MOST_ERRORS = 20
 _EXCERPT_WIDTH = 140
+_UNSUPPORTED = "not supported yet: "
 
 
 def printable(text: str) -> str:
@@ -48,13 +49,18 @@ class SpecError(Exception):
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.diagnostics))
 
+    @property
+    def is_unsupported(self) -> bool:
+        """Whether nothing is wrong with the spec but that it asks for more than there is."""
+        return bool(self.diagnostics) and all(found.cause.startswith(_UNSUPPORTED) for found in self.diagnostics)
+
 
 def error(span: Span, cause: str, fix: str) -> SpecError:
     return SpecError(Diagnostic(span, cause, fix))
 
 
 def unsupported(span: Span, feature: str, fix: str = "remove it; this version cannot audit it") -> SpecError:
-    return error(span, f"not supported yet: {feature}", fix)
+    return error(span, _UNSUPPORTED + feature, fix)
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str) -> str:
@@ -78,6 +84,10 @@ class Errors:
         self._found.update(dict.fromkeys(failure.diagnostics))
         if len(self._found) >= MOST_ERRORS:
             self.raise_any()
+
+    @property
+    def any(self) -> bool:
+        return bool(self._found)
 
     @contextmanager
     def collect(self) -> Iterator[None]:

@@ -8,10 +8,11 @@ import sympy as sp
 from pinnrl.language.diagnostics import error
 from pinnrl.language.source import Span
 from pinnrl.language.syntax import MOST_NESTING
+from pinnrl.model.nodes import subexpressions
 from pinnrl.model.program import evaluate
 
 MOST_OPERATIONS = 100_000
-_LARGEST_EXACT = 10_000
+_LARGEST_COUNT = 10_000
 _MOST_EXACT_BITS = 256
 
 
@@ -25,9 +26,23 @@ def literal(text: str, span: Span) -> sp.Expr:
 
 
 def _bounded(number: sp.Expr) -> sp.Expr:
-    if number.is_Rational and (abs(number) > _LARGEST_EXACT or number.q.bit_length() > _MOST_EXACT_BITS):
-        return sp.Float(number)
-    return number
+    is_long = number.is_Rational and max(abs(number.p), number.q).bit_length() > _MOST_EXACT_BITS
+    return sp.Float(number) if is_long else number
+
+
+def _without_large_integers(function: type, arguments: list[sp.Expr]) -> list[sp.Expr]:
+    """Makes floats of large numbers where SymPy would use them as an exponent or as a count."""
+
+    def floated(argument: sp.Expr) -> sp.Expr:
+        large = (n for n in subexpressions([argument]) if n.is_Rational and abs(n) > _LARGEST_COUNT)
+        return argument.xreplace({number: sp.Float(number) for number in large})
+
+    if function is sp.Pow:
+        return [arguments[0], floated(arguments[1])]
+    is_counting = function in (sp.binomial, sp.besseli, sp.besselj, sp.besselk)
+    if is_counting or (function is sp.exp and any(isinstance(n, sp.log) for n in subexpressions(arguments))):
+        return list(map(floated, arguments))
+    return arguments
 
 
 class Bounds:
@@ -39,7 +54,7 @@ class Bounds:
     def apply(self, function: type, arguments: list[sp.Expr], span: Span) -> sp.Expr:
         if all(self.is_constant(argument) for argument in arguments):
             self._check_value(function(*arguments, evaluate=False), arguments, span)
-        built = function(*arguments)
+        built = function(*_without_large_integers(function, arguments))
         if built.is_Add or built.is_Mul or built.is_Number:
             terms = [term.as_coeff_Mul() for term in sp.Add.make_args(built)]
             if any(factor.is_finite and math.isinf(float(factor)) for factor, _ in terms):

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from pinnrl.model.nodes import Condition, Larger, Less, Switch, Tabulated, TabulatedSlope, subexpressions
+from pinnrl.model.nodes import Condition, Larger, Less, Signal, Switch, Tabulated, TabulatedSlope, subexpressions
 
 
 def derivative(expression: sp.Expr, *variables: sp.Symbol) -> sp.Expr:
@@ -27,6 +27,8 @@ def _chain_rule(node: sp.Expr, slopes: list[sp.Expr]) -> sp.Expr:
         return Switch(Less(*arguments), slopes[1], slopes[0])
     if isinstance(node, Tabulated):
         return TabulatedSlope(arguments[0], arguments[2]) * slopes[1]
+    if isinstance(node, Signal):
+        return Signal(*arguments[:2], arguments[2] + 1)
     if node.is_Add:
         return sp.Add(*slopes)
     return sp.Add(*(_partial(node, index) * slope for index, slope in enumerate(slopes) if slope is not sp.S.Zero))

@@ -14,6 +14,7 @@ from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import jets_in, symbol
 from pinnrl.model.problem import Axis, Problem, Relation
 from pinnrl.model.program import Program
+from pinnrl.model.typical import centre
 
 _SAMPLES = 600
 _TOLERANCE = 1e-6
@@ -88,15 +89,15 @@ def _samples(problem: Problem) -> dict[sp.Symbol, Any]:
     random = np.random.default_rng(0)
     samples: dict[sp.Symbol, Any] = dict(problem.records)
     for parameter in problem.parameters:
-        spread = 0.3 * (abs(parameter.nominal) or 1.0)
-        lower, upper = (
-            max(parameter.nominal - spread, parameter.lower),
-            min(parameter.nominal + spread, parameter.upper),
-        )
+        middle = centre(parameter)
+        spread = 0.3 * (abs(middle) or 1.0)
+        lower, upper = max(middle - spread, parameter.lower), min(middle + spread, parameter.upper)
         samples[parameter.symbol] = random.uniform(lower, upper, _SAMPLES)
+    samples |= {name: random.uniform(0.7, 1.3, _SAMPLES) for name in problem.namespace.generic}
     for name, variable in problem.coordinates.items():
         observed = [output.coordinates[name] for output in problem.sensors if name in output.coordinates]
-        used = random.choice(np.concatenate(observed or [np.ones(1)]), _SAMPLES)
+        plain = np.clip(np.ones(1), variable.lower, variable.upper) if isinstance(variable, Axis) else np.ones(1)
+        used = random.choice(np.concatenate(observed or [plain]), _SAMPLES)
         samples[name] = _along(variable, used, random) if isinstance(variable, Axis) else used
     return samples
 

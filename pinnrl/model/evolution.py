@@ -9,6 +9,7 @@ from pinnrl.language.diagnostics import Errors, error, unsupported
 from pinnrl.language.source import Span
 from pinnrl.model.boundaries import lower_ends
 from pinnrl.model.calculus import derivative
+from pinnrl.model.gaps import without_boundary
 from pinnrl.model.linear import solve_linear
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Comparison, Divergence, Jet, jets_in, subexpressions
@@ -24,7 +25,7 @@ def lower_evolution(names: Namespace, system: System, axes: Mapping[sp.Symbol, A
     rates = solve_linear(system.equations, tops, "the highest time derivatives")
     fields = [Jet.of(state, [time.name] * k) for state, order in orders.items() for k in range(order)]
     sources = tuple(rates.get(field.along(time.symbol), field.along(time.symbol)) for field in fields)
-    initial = _initial_values(names, system.initial, fields, time, errors)
+    initial = _initial_values(system.initial, fields, errors)
     if space is None:
         for surplus in system.boundary:
             errors.add(
@@ -38,7 +39,8 @@ def lower_evolution(names: Namespace, system: System, axes: Mapping[sp.Symbol, A
         carried = [jet for jet in jets_in(source) if jet.axes and Jet.of(jet.state) not in diffusing]
         if field not in diffusing and (flux != 0 or carried):
             raise unsupported(span, f"transport of `{field.state}` without diffusion", f"add diffusion, or {_OR_SOLVE}")
-    ends = lower_ends(names, system.boundary, dict(zip(fields, fluxes, strict=True)), diffusing, space, errors)
+    bounded = [field for field in diffusing if field.state not in without_boundary(names, system)]
+    ends = lower_ends(names, system.boundary, dict(zip(fields, fluxes, strict=True)), bounded, space, errors)
     return Evolution(tuple(fields), sources, initial, time, space, fluxes, ends)
 
 
@@ -99,19 +101,13 @@ def _time_orders(names: Namespace, equations: Sequence[Relation], time: Axis, sp
     return orders
 
 
-def _initial_values(
-    names: Namespace, stated: Sequence[Relation], fields: Sequence[Jet], time: Axis, errors: Errors
-) -> tuple[sp.Expr, ...]:
+def _initial_values(stated: Sequence[Relation], fields: Sequence[Jet], errors: Errors) -> tuple[sp.Expr, ...]:
     values = {relation.left: relation.right for relation in stated}
     for relation in stated:
         if relation.left not in fields:
             cause = f"the equations determine `{relation.left.label}`, so this initial condition is surplus"
             errors.add(error(relation.span, cause, "remove it"))
-    for field in fields:
-        if field not in values:
-            fix = f"add `initial {field.label} = …`; if it is unknown, make it a parameter"
-            errors.add(error(names.declared[field.state].name.span, f"`{field.label}` has no initial condition", fix))
-    return tuple(values.get(field, sp.S.Zero) for field in fields)
+    return tuple(values.get(field, sp.nan) for field in fields)
 
 
 def _flux_form(names: Namespace, rate: sp.Expr, span: Span, space: Axis) -> tuple[sp.Expr, sp.Expr]:

@@ -51,9 +51,11 @@ class Lowerer:
             raise error(node.span, "a condition is not a number", "write `(if … then 1 else 0)`")
         return lowered
 
-    def within(self, node: Node, allowed: Collection[sp.Symbol], what: str, states: bool = False) -> sp.Expr:
+    def within(
+        self, node: Node, allowed: Collection[sp.Symbol], what: str, states: bool = False, bound: Bound | None = None
+    ) -> sp.Expr:
         """An expression that uses only the allowed names and measured inputs, and states if they are allowed."""
-        lowered = self.number(node)
+        lowered = self.number(node, bound)
         for used in sorted(symbols_in(lowered), key=str):
             if used not in allowed and not isinstance(used, Record) and not (states and isinstance(used, Jet)):
                 name = used.label if isinstance(used, Jet) else used.name
@@ -61,7 +63,7 @@ class Lowerer:
                 if isinstance(used, ColumnValue):
                     raise error(node.span, "`column` belongs in the noise of a sensor with a file", "use a covariate")
                 kind = "state" if isinstance(used, Jet) else self.names.declared[name].kind
-                kind = "axis" if kind in ("time", "space") else kind
+                kind = {"time": "axis", "space": "axis", "let": "generic constant"}.get(kind, kind)
                 raise error(culprit.span, f"{what} cannot depend on the {kind} `{name}`", f"write it without `{name}`")
         return lowered
 
@@ -104,8 +106,10 @@ class Lowerer:
         value = statement.find("value")
         if definition.kind == "quantity":
             self._defined[name.text] = self.number(statement[1])
+        elif value is None and definition.arguments:
+            raise error(name.span, f"the function `{name.text}` has no value", "add `= EXPRESSION`")
         elif value is None:
-            raise error(name.span, f"`{name.text}` has no value, which numeric analyses need", "add `= NUMBER`")
+            self._defined[name.text] = symbol(name.text)
         elif definition.arguments and name.text in FUNCTIONS:
             raise error(name.span, f"`{name.text}` is a built-in function", "choose another name")
         elif len({argument.text for argument in definition.arguments}) < len(definition.arguments):
@@ -178,7 +182,7 @@ class Lowerer:
         if declaration.arguments:
             raise error(node.span, f"`{name}` is a function", f"give its argument: `{name}(…)`")
         if declaration.kind == "input":
-            return self._tabulated(name, self._input_axes.get(name))
+            return self._input(declaration, self._input_axes.get(name), node)
         if declaration.kind == "quantity" and declaration.statement.find("at"):
             raise error(node.span, f"the prediction `{name}` cannot be used in another expression", "use a `let`")
         if declaration.kind in ("let", "quantity"):
@@ -190,11 +194,15 @@ class Lowerer:
             raise SpecError
         return self._defined[name]
 
-    @staticmethod
-    def _tabulated(name: str, argument: sp.Expr | None) -> sp.Expr:
+    def _input(self, declaration: Declaration, argument: sp.Expr | None, node: Node) -> sp.Expr:
+        name = declaration.name.text
         if argument is None:
             raise SpecError
-        return nodes.Tabulated(Record(name), argument, argument)
+        if declaration.statement.find("source"):
+            return nodes.Tabulated(Record(name), argument, argument)
+        if argument != self.names.time:
+            raise unsupported(node.span, f"shifting or scaling the generic input `{name}`", "give it a file")
+        return nodes.Signal(Record(name), argument, 0)
 
     def _unknown(self, node: Node) -> SpecError:
         name = node.text
@@ -233,7 +241,7 @@ class Lowerer:
         declaration = self.names.declared.get(name)
         if declaration and declaration.kind == "input" and name not in FUNCTIONS:
             _check_arity(node, 1)
-            return self._tabulated(name, self.number(operands[0], bound))
+            return self._input(declaration, self.number(operands[0], bound), node)
         if declaration and declaration.kind == "let" and declaration.arguments:
             _check_arity(node, len(declaration.arguments))
             return self._call_let(declaration, tuple(self._numbers(operands, bound)), node)

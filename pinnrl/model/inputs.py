@@ -11,12 +11,14 @@ from pinnrl.model.problem import FileUse
 from pinnrl.model.program import Rows
 
 
-def open_input(files: DataFiles, names: Namespace, declaration: Declaration) -> tuple[Selection, str]:
-    """The input's table, and the name of the axis or argument that it is a function of."""
+def open_input(files: DataFiles, names: Namespace, declaration: Declaration) -> tuple[Selection | None, str]:
+    """The input's table (none if it is generic), and the name of the axis or argument that it is a function of."""
     name, statement = declaration.name, declaration.statement
     if statement.find("source") is None:
-        cause = f"the input `{name.text}` has no data, which numeric analyses need"
-        raise error(name.span, cause, f'add `from "file.csv"`, or write a formula with `let {name.text} = …`')
+        if names.time is None or [argument.text for argument in declaration.arguments] not in ([], [names.time.name]):
+            cause = f"the input `{name.text}` has no data, so it must be a function of the time axis"
+            raise error(name.span, cause, f'add `from "file.csv"`, or write a formula with `let {name.text} = …`')
+        return None, names.time.name
     if len(declaration.arguments) > 1:
         raise error(statement[1].span, "an input is a function of one argument", "keep one")
     candidates = [argument.text for argument in declaration.arguments] or list(map(str, names.axes))

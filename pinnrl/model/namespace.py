@@ -47,6 +47,8 @@ class Namespace:
         self.axes = [self.time, *self.space] if self.time else self.space
         self.coordinates = self.axes + [symbol(d.name.text) for d in self.of_kind("covariate")]
         self.parameters = [symbol(d.name.text) for d in self.of_kind("parameter")]
+        self.generic = [symbol(d.name.text) for d in self.of_kind("let") if not d.statement.find("value")]
+        self.constants = self.parameters + self.generic
         self.state_axes: dict[str, list[sp.Symbol]] = {}
         for state in self.of_kind("state"):
             self.state_axes[state.name.text] = self.axes

@@ -92,6 +92,12 @@ class TabulatedSlope(sp.Function):
     nargs = 2
 
 
+class Signal(sp.Function):
+    """A generic input: its record's name, the time, and how often it is differentiated."""
+
+    nargs = 3
+
+
 class Expint1(sp.Function):
     nargs = 1
 

@@ -9,8 +9,10 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.arrays import Floats
+from pinnrl.language.diagnostics import Diagnostic
 from pinnrl.language.source import Source, Span
 from pinnrl.language.syntax import Node
+from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Jet, Record
 from pinnrl.model.program import Rows
 
@@ -36,7 +38,7 @@ class Axis(Variable):
 
 @dataclass(frozen=True)
 class Parameter(Variable):
-    nominal: float
+    nominal: float  # NaN if it is left generic
     lower: float
     upper: float
     includes_lower: bool
@@ -68,6 +70,15 @@ class Sensor(Output):
     noise_sd: sp.Expr  # may use the sensor's own symbol, and those of `columns`
     columns: Mapping[sp.Symbol, Floats]
     data: Floats | None
+    continuous: tuple[sp.Symbol, ...]  # the axes along which it is observed everywhere
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Sensor):
+    """Draws from a distribution. The expression is the probability of each listed outcome, or the density."""
+
+    outcome: Axis
+    draws: int
 
 
 def rows_of(outputs: Sequence[Output]) -> list[slice]:
@@ -135,6 +146,7 @@ class Evolution:
 class Problem:
     source: Source
     statements: tuple[Node, ...]
+    namespace: Namespace
     title: str
     notes: tuple[str, ...]
     time: Axis | None
@@ -148,6 +160,8 @@ class Problem:
     quantities: tuple[Output, ...]
     records: Mapping[Record, Rows]
     files: tuple[FileUse, ...]
+    gaps: tuple[Diagnostic, ...]  # what is left generic
+    unsupported: tuple[Diagnostic, ...] = ()  # what else keeps the numeric analyses from running
 
     @property
     def names(self) -> list[str]:

@@ -68,30 +68,32 @@ class OutputLowerer:
             raise error(name.span, f"`{name.text}` depends on `{missing}`", f"say where: `at {missing} = …`")
         return Output(symbol(name.text), statement.unit, name.span, expression, coordinates, 1)
 
-    def sensor(self, statement: Node, scale: Node, selection: Selection | None) -> tuple[Sensor, FileUse | None]:
+    def sensor(self, statement: Node, scale: Node | None, selection: Selection | None) -> tuple[Sensor, FileUse | None]:
         names, name = self.lowerer.names, statement[0]
         expression = self._expression(statement, "a sensor")
-        columns = sorted((s for s in symbols_in(self.lowerer.number(scale)) if isinstance(s, ColumnValue)), key=str)
-        allowed = [*names.parameters, *names.coordinates, symbol(name.text), *(columns if selection else ())]
-        sd = self.lowerer.within(scale, allowed, f"the noise of `{name.text}`")
+        sd, columns, continuous = sp.S.One, [], tuple[sp.Symbol, ...]()
+        if scale:
+            columns = sorted((s for s in symbols_in(self.lowerer.number(scale)) if isinstance(s, ColumnValue)), key=str)
+            allowed = [*names.constants, *names.coordinates, symbol(name.text), *(columns if selection else ())]
+            sd = self.lowerer.within(scale, allowed, f"the noise of `{name.text}`")
         coordinates = lower_at(self.lowerer, statement.find("at"), self.axes)
         missing = [c for c in self._needed(expression, sd) if c not in coordinates]
         if selection:
             values, use = self._read(selection, coordinates, missing, columns)
             coordinates = {c: values[c] for c in names.coordinates if c in values}
             size, data, known = use.rows, values[symbol(name.text)], {column: values[column] for column in columns}
-        elif missing:
-            fix = f'say where it is measured, with `at {missing[0]} = […]` or `from "file.csv"`'
-            if missing[0] in names.axes:
-                raise unsupported(name.span, f"a continuous record: `{name.text}` has no points in `{missing[0]}`", fix)
-            raise error(name.span, f"`{name.text}` depends on the covariate `{missing[0]}`, which has no values", fix)
         else:
+            for covariate in (c for c in missing if c not in names.axes):
+                fix = f'say where it is measured, with `at {covariate} = […]` or `from "file.csv"`'
+                raise error(name.span, f"`{name.text}` depends on the covariate `{covariate}`, which has no values", fix)
+            continuous = tuple(missing)
             size, data, known, use = max(map(len, coordinates.values()), default=1), None, {}, None
-        return Sensor(symbol(name.text), statement.unit, name.span, expression, coordinates, size, sd, known, data), use
+        output = symbol(name.text), statement.unit, name.span, expression, coordinates, size
+        return Sensor(*output, sd, known, data, continuous), use
 
     def _expression(self, statement: Node, what: str) -> sp.Expr:
         names = self.lowerer.names
-        return self.lowerer.within(statement[1], [*names.parameters, *names.coordinates], what, states=True)
+        return self.lowerer.within(statement[1], [*names.constants, *names.coordinates], what, states=True)
 
     def _needed(self, *expressions: sp.Expr) -> list[sp.Symbol]:
         return self.lowerer.names.coordinates_of(*expressions, *(self.experiment if jets_in(*expressions) else ()))

@@ -26,10 +26,10 @@ def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
     return len(axes) <= 1 and not is_moved and not jets_in(expression)
 
 
-def check_solvable(problem: Problem, evolution: Evolution) -> None:
+def check_solvable(problem: Problem, evolution: Evolution, allow_moving_jumps: bool) -> None:
     system = problem.system
     for relation in (*system.equations, *system.boundary, *system.initial):
-        _check_breaks(relation, problem)
+        _check_breaks(relation, problem, allow_moving_jumps)
     for relation in (*system.equations, *system.boundary):
         for node in subexpressions([relation.residual]):
             if isinstance(node, _HOST_ONLY) and symbols_in(node):
@@ -38,10 +38,10 @@ def check_solvable(problem: Problem, evolution: Evolution) -> None:
     _check_start(problem, evolution, _start(problem, evolution))
 
 
-def _check_breaks(relation: Relation, problem: Problem) -> None:
+def _check_breaks(relation: Relation, problem: Problem, allow_moving_jumps: bool) -> None:
     """Differentiating through a jump that moves would leave its movement out of the sensitivities."""
     for node in subexpressions([relation.residual]):
-        if isinstance(node, Switch):
+        if isinstance(node, Switch) and not allow_moving_jumps:
             for comparison in node.args[0].atoms(Comparison):
                 if not is_fixed(comparison, problem) and _jumps(node, comparison, problem):
                     feature = (

@@ -37,6 +37,9 @@ def check_counts(lowerer: Lowerer, system: System) -> None:
         span = equations[-1].span if len(equations) > len(states) else states[-1].name.span
         cause = f"there must be as many equations as states, but there are {len(equations)} for {len(states)}"
         raise error(span, cause, "give each state one `equation`; name a plain formula with `let`")
+    for generic in (d for d in lowerer.names.of_kind("input") if system.solution and not d.statement.find("source")):
+        cause = f"the input `{generic.name.text}` has no data, so the `solution` cannot be checked"
+        raise error(generic.name.span, cause, "give it a file, or write a formula with `let`")
     solved = {relation.left.state for relation in system.solution}
     for state in states if solved else ():
         if state.name.text not in solved:
@@ -45,7 +48,7 @@ def check_counts(lowerer: Lowerer, system: System) -> None:
 
 
 def _in_model(lowerer: Lowerer, node: Node, what: str, states: bool) -> sp.Expr:
-    return lowerer.within(node, [*lowerer.names.parameters, *lowerer.names.coordinates], what, states)
+    return lowerer.within(node, [*lowerer.names.constants, *lowerer.names.coordinates], what, states)
 
 
 def _sides(lowerer: Lowerer, statement: Node, what: str) -> tuple[sp.Expr, sp.Expr]:
