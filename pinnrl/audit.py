@@ -10,12 +10,13 @@ from warnings import warn
 
 from pinnrl import compiler
 from pinnrl.analysis.conditioning import Conditioning
+from pinnrl.analysis.finding import Finding
 from pinnrl.analysis.fisher import Fisher
 from pinnrl.analysis.fit import Fit
 from pinnrl.analysis.profile import Profile
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.sensitivity import Sensitivity
-from pinnrl.analysis.study import Finding, Study
+from pinnrl.analysis.study import Study
 from pinnrl.inference.prediction_map import PredictionMap
 from pinnrl.progress import silent
 from pinnrl.report import summary

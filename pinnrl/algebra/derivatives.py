@@ -36,7 +36,9 @@ def _partial(graph: Graph, node: Node, index: int) -> Node:
     if kind == SUM:
         return ONE
     if kind == PRODUCT:
-        return arguments[1 - index] if len(arguments) == 2 else graph.multiply(*arguments[:index], *arguments[index + 1 :])
+        return (
+            arguments[1 - index] if len(arguments) == 2 else graph.multiply(*arguments[:index], *arguments[index + 1 :])
+        )
     if kind == POWER:
         return graph.scale(graph.data[node], graph.power(arguments[0], graph.data[node] - 1))
     return _slope(graph, node)
@@ -67,7 +69,9 @@ def _slope(graph: Graph, call: Node) -> Node:
         case "asin" | "asinh":
             return over_root(graph.add(ONE, graph.scale(1 if name == "asinh" else -1, square)))
         case "erf" | "erfc":
-            return graph.multiply(graph.number(2 if name == "erf" else -2), over_root(graph.pi()), exp(fmpq(-1), square))
+            return graph.multiply(
+                graph.number(2 if name == "erf" else -2), over_root(graph.pi()), exp(fmpq(-1), square)
+            )
         case "expint1":
             return graph.scale(-1, graph.multiply(exp(fmpq(-1), x), graph.power(x, -1)))
         case "besseli'" | "besselj'" | "besselk'":  # by Bessel's equation

@@ -7,7 +7,6 @@ on one random solution is kept, since the others would not vanish on almost any.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from pinnrl.algebra.fields import Modular
 from pinnrl.algebra.graph import Node
@@ -55,6 +54,7 @@ class Eliminator:
         self._values = [0] * spare + [int(value) for value in point(nodes)]
         self._signals: dict[Signal, int] = {}
         self._spare = spare
+        self._given = {self._position[state]: (state, 0) for state in flow.known_states()}
         fractions = Fractions(self._ring, effort)
         leaves = {c: self._ring.constant(int(point([c])[0])) for c in flow.constants if c not in symbolic}
         leaves |= {node: self._ring.gen(i) for node, i in self._position.items()}
@@ -74,8 +74,8 @@ class Eliminator:
             cheapest = min(range(len(costs)), key=costs.__getitem__)
             constraint, state = self._constraints.pop(cheapest), costs[cheapest][-1]
             if state < 0:
-                signals = {i: signal for signal, i in self._signals.items() if i in used(constraint)}
-                yield Relation(constraint, signals)
+                signals, present = self._given | {i: signal for signal, i in self._signals.items()}, used(constraint)
+                yield Relation(constraint, {i: signal for i, signal in signals.items() if i in present})
                 continue
             slope = self._derivative(constraint)
             self._pivots.append((state, constraint))
@@ -89,13 +89,16 @@ class Eliminator:
         self._pivots = [(state, pivot.subs(values)) for state, pivot in self._pivots]
         self._rates = {i: Fraction.of(*(part.subs(values) for part in rate)) for i, rate in self._rates.items()}
 
+    def _is_hidden(self, variable: int) -> bool:
+        return variable in self._rates and variable not in self._given
+
     def _best_pivot(self, constraint: Polynomial) -> tuple[int, ...]:
-        hidden = {i: degree for i, degree in used(constraint).items() if i in self._rates}
+        hidden = {i: degree for i, degree in used(constraint).items() if self._is_hidden(i)}
         options = []
         for state, degree in hidden.items():
             if degree == min(hidden.values()):
                 lead = coefficients(constraint, state)[-1]
-                is_mixed = any(i in self._rates for i in used(lead))
+                is_mixed = any(map(self._is_hidden, used(lead)))
                 options.append((degree, is_mixed, len(constraint), len(lead), self._rates[state].length, state))
         return min(options, default=(-1,))
 

@@ -14,7 +14,7 @@ from flint import fmpq
 from pinnrl.algebra.derivatives import Expansion
 from pinnrl.algebra.elimination import Eliminator
 from pinnrl.algebra.fields import Modular
-from pinnrl.algebra.graph import POWER, VARIABLE, Graph, Node, Ring
+from pinnrl.algebra.graph import CALL, POWER, Graph, Node, Ring
 from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.ideal import Ideal
 from pinnrl.algebra.local import LocalTest, Tangents
@@ -38,11 +38,14 @@ class Fibre:
     zero_tests: int
 
     def fraction(self, node: Node) -> Fraction:
-        return fractions_in(self.ideal, self.point, [node], Effort(1e9))[0]
+        return fractions_in(self.ideal, self.point, [node], Effort(1e8))[0]
 
     def is_constant(self, node: Node) -> bool:
+        """Whether it is known to have one value at all twins. Of a call, that is known only if its argument has."""
+        graph = self.point.graph
         with suppress(TooHard):
-            return self.ideal.is_constant(self.fraction(node))
+            arguments = (graph.arguments[leaf][0] for leaf in graph.leaves([node]) if graph.kinds[leaf] == CALL)
+            return all(map(self.is_constant, arguments)) and self.ideal.is_constant(self.fraction(node))
         return False
 
 
@@ -150,7 +153,9 @@ def taylor_coefficients(system: System, depth: int) -> tuple[list[list[Node]], s
     return orders, set().union(*(expansion.of_states for expansion, _ in expansions))
 
 
-def _add_taylor_coefficients(ideal: Ideal, system: System, tangents: Tangents, names: list[str], effort: Effort) -> None:
+def _add_taylor_coefficients(
+    ideal: Ideal, system: System, tangents: Tangents, names: list[str], effort: Effort
+) -> None:
     """One order more than the rank needs settles a generic start. A special one gets more, to be safe."""
     point, depth = tangents.point, tangents.depth + 1
     assert isinstance(point, Modular)
@@ -189,12 +194,14 @@ class _Equations(Ring):
     def of(self, observed: Sequence[Node], named: set[Node]) -> list[Polynomial]:
         ideal, point, graph, is_observed = self._ideal, self._point, self._point.graph, set(observed)
         leaves, known, equations = set(graph.leaves(observed)), dict[Node, Any](), []
-        for node in graph.below(observed):
-            if node in leaves or graph.kinds[node] == VARIABLE:
+        for node in sorted([*leaves, *graph.below(observed, leaves)]):
+            if node in leaves:
                 value = _leaf(ideal, point, node)
             elif graph.kinds[node] == POWER and graph.data[node] < 0:
                 base = known[graph.arguments[node][0]] ** -graph.data[node]
-                value = base.context().constant(int(point([node])[0])) if base.is_constant() else _leaf(ideal, point, node)
+                value = (
+                    base.context().constant(int(point([node])[0])) if base.is_constant() else _leaf(ideal, point, node)
+                )
                 equations.append(base * value - 1)
             else:
                 value = graph.apply(node, self, known)

@@ -179,7 +179,13 @@ class _Basis:
         rows = [self.rows[index] for index in indices]
         tails = self.reduce({}, [_Row(row.monomials[1:], row.coefficients[1:]) for row in rows], separately=True)
         return [
-            dict(zip(map(tuple, self.unpack(row.monomials[:1] + tail.monomials).tolist()), [1, *tail.coefficients.tolist()], strict=True))
+            dict(
+                zip(
+                    map(tuple, self.unpack(row.monomials[:1] + tail.monomials).tolist()),
+                    [1, *tail.coefficients.tolist()],
+                    strict=True,
+                )
+            )
             for row, tail in zip(rows, tails, strict=True)
         ]
 
@@ -191,10 +197,14 @@ def groebner_basis(
     basis = _Basis(len(next(iter(polynomials[0]))), effort)
     waiting = []
     for terms in polynomials:
-        monomials, coefficients = zip(*sorted(((basis.pack(e), c) for e, c in terms.items()), reverse=True), strict=True)
+        monomials, coefficients = zip(
+            *sorted(((basis.pack(e), c) for e, c in terms.items()), reverse=True), strict=True
+        )
         waiting.append(_Row(list(monomials), np.array(coefficients, np.int64)))
     while waiting or len(basis.pairs):
-        degree = min(int(basis.lcms.sum(1).min(initial=_HIGHEST_DEGREE + 1)), *map(basis.degree, waiting), _HIGHEST_DEGREE + 1)
+        degree = min(
+            int(basis.lcms.sum(1).min(initial=_HIGHEST_DEGREE + 1)), *map(basis.degree, waiting), _HIGHEST_DEGREE + 1
+        )
         if degree > _HIGHEST_DEGREE:
             raise TooHard
         reducers, rows = basis.take_pairs(degree)

@@ -9,7 +9,7 @@ from typing import Any
 from flint import fmpq
 
 from pinnrl.algebra.derivatives import gradients
-from pinnrl.algebra.fields import PRIME, Point
+from pinnrl.algebra.fields import PRIME, Modular, Point
 from pinnrl.algebra.graph import POWER, PRODUCT, VARIABLE, Graph, Node
 from pinnrl.algebra.series import Flow, Trajectory
 from pinnrl.algebra.system import System, TooHard
@@ -62,8 +62,8 @@ class LocalTest:
         self._of_values = gradients(graph, system.values, self.unknowns)
         self._of_starts = [gradients(graph, _starts(flow), self.unknowns) for flow in self.flows]
 
-    def at(self, point: Point, is_generic: bool = True) -> Tangents:
-        """`is_generic` is false at a point that was chosen to be special."""
+    def at(self, point: Point, orders: int = 0) -> Tangents:
+        """From so many Taylor coefficients of each run, or else from as many as it takes."""
         point(self.system.values)
         rows, depth, is_final = jacobian(point, self._of_values, self.unknowns), 0, True
         for flow, of_starts in zip(self.flows, self._of_starts, strict=True):
@@ -73,23 +73,28 @@ class LocalTest:
             for i, row in enumerate(jacobian(point, of_starts, self.unknowns)):
                 for j in (self.unknowns.index(column) for column in of_starts[i]):
                     chain[i, j] = row[j]
-            blocks, is_whole = self._blocks(flow, point, chain, rows, is_generic and _starts_generically(flow))
+            if orders:
+                blocks, is_whole = list(islice(Trajectory(flow, point).sensitivities(orders), orders)), False
+            else:
+                blocks, is_whole = self._blocks(flow, point, chain, rows)
             rows = rows + [row for block in blocks for row in (block * chain).tolist()]
             depth, is_final = max(depth, len(blocks)), is_final and is_whole
         free = point.null_space(rows, len(self.unknowns))
         directions = {self.unknowns[column]: vector for column, vector in free.items()}
         return Tangents(point, self.unknowns, directions, depth, is_final or not directions)
 
-    def _blocks(self, flow: Flow, point: Point, chain: Any, earlier: list, is_generic: bool) -> tuple[list, bool]:
+    def _blocks(self, flow: Flow, point: Point, chain: Any, earlier: list) -> tuple[list, bool]:
         """From a generic start, an order that adds nothing to the rank is followed by no other that does.
 
         From a special one that holds only once the rank has reached that of a generic start.
         """
         orders = self._orders(Trajectory(flow, point))
         blocks, rank = _until_level(point, orders)
-        if is_generic or point.rank(earlier + _rows(block * chain for block in blocks)) == len(self.unknowns):
+        if _starts_generically(flow) or point.rank(earlier + _rows(block * chain for block in blocks)) == len(
+            self.unknowns
+        ):
             return blocks, True
-        elsewhere = type(point)(point.graph, (point.seed, "free"), point.given if is_generic else None)
+        elsewhere = Modular(point.graph, (point.seed, "free"))
         generic_rank = _until_level(elsewhere, self._orders(Trajectory(flow, elsewhere, free=True)))[1]
         while rank < generic_rank and len(blocks) < 3 * len(flow.columns) + 20:
             blocks += islice(orders, max(2, len(blocks) // 2))

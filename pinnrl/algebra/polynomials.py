@@ -1,8 +1,7 @@
 """Operations on FLINT's polynomials in several variables, whether over the rationals or modulo the prime."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -91,7 +90,10 @@ def factors(polynomial: Polynomial) -> list[Polynomial]:
         return [] if polynomial.is_constant() else [factor for factor, _ in polynomial.factor()[1]]
     except OverflowError:  # python-flint 0.9 sorts factors of one shape by their coefficients as 32-bit integers
         for variable in used(polynomial):
-            contents = common_factor(coefficients(polynomial, variable)), polynomial.gcd(polynomial.derivative(variable))
+            contents = (
+                common_factor(coefficients(polynomial, variable)),
+                polynomial.gcd(polynomial.derivative(variable)),
+            )
             for part in (part for part in contents if not part.is_constant()):
                 return list({str(f): f for f in factors(part) + factors(polynomial / part)}.values())
         return [polynomial / polynomial.leading_coefficient()]
@@ -136,7 +138,7 @@ def resultant(first: Polynomial, second: Polynomial, variable: int, times: Multi
                 row[:] = [entry / shared for entry in row]
                 yield shared
         matrix = [list(column) for column in zip(*matrix, strict=True)]
-    yield _determinant(sorted(matrix, key=lambda row: sum(map(len, row))), times)
+    yield determinant(sorted(matrix, key=lambda row: sum(map(len, row))), times)
 
 
 def _bezout(high: list[Polynomial], low: list[Polynomial], times: Multiplier) -> list[list[Polynomial]]:
@@ -149,7 +151,7 @@ def _bezout(high: list[Polynomial], low: list[Polynomial], times: Multiplier) ->
     return matrix
 
 
-def _determinant(matrix: list[list[Polynomial]], times: Multiplier) -> Polynomial:
+def determinant(matrix: list[list[Polynomial]], times: Multiplier) -> Polynomial:
     """By minors, which unlike elimination never makes anything larger than the result."""
     minors = {(j,): entry for j, entry in enumerate(matrix[0])}
     for count, row in enumerate(matrix[1:], 2):
@@ -208,7 +210,3 @@ class Fractions(Ring):
         count = abs(exponent)
         self._effort.spend(300 * math.comb(max(map(len, base)) + count - 1, count))
         return Fraction.of(*(part**count for part in (base if exponent > 0 else base[::-1])))
-
-
-def product(polynomials: Iterable[Polynomial], times: Callable[[Any, Any], Any]) -> Polynomial:
-    return reduce(times, polynomials)

@@ -37,7 +37,18 @@ class Flow:
         self.constants = [leaf for leaf in leaves if leaf not in run.rates and leaf not in run.inputs]
         uncertain = graph.depending_on(unknowns, self.constants)
         self.columns = [*self.states, *(constant for constant in self.constants if constant in uncertain)]
+        self._unknowns = unknowns
         self.slopes = gradients(graph, self.expressions, self.columns)
+
+    def known_states(self) -> list[Node]:
+        """Those that no unknown affects, like the time itself."""
+        run, affected = self.run, set(self._unknowns)
+        while True:
+            affected = self.graph.depending_on(affected, run.roots)
+            known = [x for x in self.states if x not in affected]
+            if not (new := {x for x in known if run.rates[x] in affected or run.initial[x] in affected}):
+                return known
+            affected |= new
 
 
 class Trajectory:
@@ -69,13 +80,20 @@ class Trajectory:
         if new == old + 1:
             self._states = [x.truncate(1) + rate.integral() for x, rate in zip(self._states, rates, strict=True)]
             return
-        entries = [(i, j, row[x]) for i, row in enumerate(flow.slopes[: len(rates)]) for j, x in enumerate(flow.states) if x in row]
+        entries = [
+            (i, j, row[x])
+            for i, row in enumerate(flow.slopes[: len(rates)])
+            for j, x in enumerate(flow.states)
+            if x in row
+        ]
         slopes = self._evaluate([node for _, _, node in entries], new - old)
         coupling = [(i, j, slope) for (i, j, _), slope in zip(entries, slopes, strict=True)]
         steps = self._solve_linear(coupling, [rate.right_shift(old - 1) for rate in rates], old, new - old)
         self._states = [x + step.left_shift(old) for x, step in zip(self._states, steps, strict=True)]
 
-    def _solve_linear(self, coupling: list[tuple[int, int, Any]], forcing: list[Any], order: int, length: int) -> list[Any]:
+    def _solve_linear(
+        self, coupling: list[tuple[int, int, Any]], forcing: list[Any], order: int, length: int
+    ) -> list[Any]:
         """The e with (t^order·e)' = coupling·t^order·e + t^(order - 1)·forcing, by halves."""
         if length == 1:
             share = 1 / self.point.number(fmpq(order))
@@ -94,7 +112,11 @@ class Trajectory:
         count, rows, columns = len(flow.states), len(flow.expressions), len(flow.columns)
         index = {column: i for i, column in enumerate(flow.columns)}
         entries = [(i, index[column], node) for i, row in enumerate(flow.slopes) for column, node in row.items()]
-        start, of_rates, of_outputs = point.matrix(count, columns), point.matrix(count, rows), point.matrix(rows - count, rows)
+        start, of_rates, of_outputs = (
+            point.matrix(count, columns),
+            point.matrix(count, rows),
+            point.matrix(rows - count, rows),
+        )
         for i in range(count):
             start[i, i] = of_rates[i, i] = 1
         for i in range(count, rows):

@@ -1,10 +1,12 @@
 """An experiment as exact algebra sees it: numbers that are observed, and runs of ODEs whose outputs are."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pinnrl.algebra.derivatives import along
+from pinnrl.algebra.fields import plain_value
 from pinnrl.algebra.graph import CALL, VARIABLE, ZERO, Graph, Node
 
 
@@ -16,8 +18,8 @@ class Domain(NamedTuple):
     """A variable's real range, and a value in it that is not special."""
 
     typical: float
-    lower: float = -float("inf")
-    upper: float = float("inf")
+    lower: float = -math.inf
+    upper: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,9 @@ class System:
     values: tuple[Node, ...] = ()
     runs: tuple[Run, ...] = ()
     domains: Mapping[str, Domain] = field(default_factory=dict)  # by a variable's name; all reals if absent
+    constants: frozenset[Node] = frozenset()  # the known variables that the spec has a name for
+    labels: Mapping[Node, str] = field(default_factory=dict)  # of outputs and inputs
+    unobserved: Mapping[str, tuple[Node, ...]] = field(default_factory=dict)  # values that could be observed too
 
     @property
     def unknowns(self) -> tuple[Node, ...]:
@@ -64,9 +69,19 @@ class System:
         return self.graph.depending_on(self.unknowns, self.roots).isdisjoint(self.calls)
 
     def observing(self, name: str) -> "System":
-        """With one more output, in every run that has it."""
+        """With that observed too."""
         runs = (replace(r, outputs=(*r.outputs, r.unobserved[name])) if name in r.unobserved else r for r in self.runs)
-        return replace(self, runs=tuple(runs))
+        return replace(self, runs=tuple(runs), values=(*self.values, *self.unobserved.get(name, ())))
+
+    def domain(self, variable: Node) -> Domain:
+        """What is known and generic is taken to be positive."""
+        name = self.graph.data[variable]
+        return self.domains.get(name) or Domain(plain_value(name), -math.inf if variable in self.unknowns else 0)
+
+    def near_typical(self, variable: Node, seed: object, spread: float) -> float:
+        typical, lower, upper = self.domain(variable)
+        value = typical * math.exp(3 * spread * (plain_value(seed, self.graph.data[variable]) - 0.6))
+        return value if lower < value < upper else typical
 
 
 def make_run(

@@ -21,7 +21,9 @@ _SPARE_COEFFICIENTS = 8
 _MOST_MONOMIALS = 8000  # a square matrix of them must fit in memory
 
 
-def add_relation(ideal: Ideal, relation: Relation, observed: Trajectory, wanted: Collection[str], effort: Effort) -> None:
+def add_relation(
+    ideal: Ideal, relation: Relation, observed: Trajectory, wanted: Collection[str], effort: Effort
+) -> None:
     groups = _by_coefficient(ideal, relation)
     if not 1 < len(groups) <= _MOST_MONOMIALS:
         return

@@ -19,7 +19,9 @@ class Option:
 
 
 ANALYSES: Mapping[str, Mapping[str, Option]] = {
-    "structural": {"time_limit": Option(lambda v: isinstance(v, float) and 0 < v <= 1e6, "seconds, from above 0 to 1e6")},
+    "structural": {
+        "time_limit": Option(lambda v: isinstance(v, float) and 0 < v <= 1e6, "seconds, from above 0 to 1e6")
+    },
     "fit": {"starts": Option(lambda v: v in range(10_001), "a whole number from 0 to 10000")},
     "sensitivity": {},
     "fisher": {},

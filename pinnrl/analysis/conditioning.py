@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pinnrl.analysis.combinations import product
-from pinnrl.analysis.study import Finding, Severity, Study
+from pinnrl.analysis.finding import Finding, Severity
+from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import number
 from pinnrl.inference.information import Spectrum
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pinnrl.analysis.finding import Finding, Severity
 from pinnrl.analysis.residuals import LEVEL, Check, check_residuals
-from pinnrl.analysis.study import Finding, Severity, Study
+from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import resolve

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pinnrl.analysis.study import Finding, Severity, Study
+from pinnrl.analysis.finding import Finding, Severity
+from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent
 from pinnrl.inference.confidence import Interval, find_intervals
+from pinnrl.inference.multistart import find_rivals
 from pinnrl.inference.walk import DECADES_SCANNED
 from pinnrl.untrustworthy import Untrustworthy
 
+_MOST_TWINS = 24
 _MISLEADING = 0.25  # by how much an end may differ from the Gaussian one, as a share of the half-width
 
 
@@ -133,6 +136,8 @@ def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
         raise Untrustworthy(
             "the noise is as small as the rounding error of the predictions; state a realistic size for it"
         )
-    intervals = find_intervals(study.resolved, cutoff, study.rivals, study.seed, study.progress)
+    rivals = find_rivals(study.resolved, study.seed, study.progress) if study.rivals is None else study.rivals
+    rivals = rivals if study.twins is None else np.vstack([study.twins[:_MOST_TWINS], rivals])
+    intervals = find_intervals(study.resolved, cutoff, rivals, study.seed, study.progress)
     names = [estimand.name for estimand in study.estimands if estimand.name not in study.undefined]
     return Profile(study, dict(zip(names, intervals, strict=True)), level, cutoff, freedom is not None)

@@ -1,22 +1,21 @@
 """Runs the planned analyses, and keeps what each gave or why it gave nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from pinnrl.analysis.catalogue import Plan, load
-from pinnrl.analysis.rank import rank_findings
-from pinnrl.analysis.study import Finding, Result, Severity, Study
-from pinnrl.arrays import Floats
-from pinnrl.inference.accuracy import resolve
-from pinnrl.inference.slices import BetterOptimum
-from pinnrl.inference.statistical_model import StatisticalModel
+from pinnrl.analysis.catalogue import Plan
+from pinnrl.analysis.finding import Finding, Result, Severity
+from pinnrl.analysis.structural.inquiry import begin
+from pinnrl.analysis.structural.result import Structural
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
-from pinnrl.untrustworthy import Untrustworthy
 
-_MOST_RESTARTS = 6
+if TYPE_CHECKING:  # the numeric layers are slow to import, and `structural` alone does without
+    from pinnrl.analysis.study import Study
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,13 @@ class Settings:
 class Results:
     problem: Problem
     settings: Settings
-    study: Study | None  # None if the model could not be evaluated reliably
+    study: "Study | None" = None  # None if no numeric analysis ran, or the model could not be evaluated reliably
     analyses: Mapping[str, Result] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def structural(self) -> Structural | None:
+        return cast(Structural | None, self.analyses.get("structural"))
 
     @property
     def failures_by_cause(self) -> dict[str, list[str]]:
@@ -57,49 +60,25 @@ class Results:
             )
             for cause, names in self.failures_by_cause.items()
         ]
-        found += rank_findings(self.study) if self.study else []
+        if self.study and not (self.structural and self.structural.rank == self.study.information.rank):
+            from pinnrl.analysis.rank import rank_findings
+
+            found += rank_findings(self.study)
         found += [finding for result in self.analyses.values() for finding in result.findings()]
         return sorted(found, key=lambda finding: finding.severity)
 
 
 @np.errstate(all="ignore")  # overflow far out is expected; what is not finite is tested for where it matters
 def run_analyses(problem: Problem, plan: Plan, settings: Settings, progress: Progress) -> Results:
-    progress("preparing the model", 0, 0)
-    model = StatisticalModel(problem)
-    hints = np.zeros((0, len(problem.parameters)))
-    restarts = 0 if plan.get("fit", {}).get("starts") == 0 else _MOST_RESTARTS
-    while True:
-        try:
-            return _run_once(model, plan, settings, hints, progress, may_restart=len(hints) < restarts)
-        except BetterOptimum as better:
-            hints = np.vstack([hints, better.point])
-        except Untrustworthy as failure:
-            return Results(problem, settings, None, failures=dict.fromkeys(plan, str(failure)))
+    """The algebra goes on in a process of its own while the model is solved and fitted."""
+    results, none = Results(problem, settings), np.zeros((0, len(problem.parameters)))
+    with begin(problem, progress, **plan["structural"]) if "structural" in plan else nullcontext() as inquiry:
+        if numeric := {name: options for name, options in plan.items() if name != "structural"}:
+            from pinnrl.analysis.numeric import Runner
 
-
-def _run_once(
-    model: StatisticalModel, plan: Plan, settings: Settings, hints: Floats, progress: Progress, may_restart: bool
-) -> Results:
-    analyses, failures = {}, {}
-    if "fit" in plan:
-        analyses["fit"] = load("fit").run(model, settings.tolerance, settings.seed, hints, progress, **plan["fit"])
-        study = analyses["fit"].study
-    else:
-        progress("choosing a resolution", 0, 0)
-        study = Study(resolve(model, model.ranges.nominal, settings.tolerance), settings.seed, progress)
-    for name in (name for name in plan if name != "fit"):
-        progress(name, 0, 0)
-        try:
-            analyses[name] = load(name).run(study, **plan[name])
-            if incomplete := getattr(analyses[name], "failure", ""):
-                failures[name] = incomplete
-        except Untrustworthy as failure:
-            failures[name] = str(failure)
-        except BetterOptimum:
-            if may_restart and "fit" in plan:
-                raise
-            failures[name] = (
-                "other parameter values fit better than the point, which is therefore no optimum to profile around"
-            )
-    failures |= {f"quantity {name}": cause for name, cause in study.undefined.items()}
-    return Results(model.problem, settings, study, analyses, failures)
+            twins_of = inquiry.twins_of if inquiry else lambda _: none
+            ran = Runner(numeric, settings.seed, settings.tolerance, progress, twins_of).run(problem)
+            results = Results(problem, settings, ran.study, ran.analyses, ran.failures)
+        if inquiry:
+            results = replace(results, analyses={"structural": inquiry.conclude(results.study), **results.analyses})
+    return results

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pinnrl.analysis.study import Finding, Severity, Study
+from pinnrl.analysis.finding import Finding, Severity
+from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import named, percent
 from pinnrl.arrays import Floats
 

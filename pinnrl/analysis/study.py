@@ -1,10 +1,9 @@
-"""What every analysis starts from, and what it gives back."""
+"""What every numeric analysis starts from."""
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,30 +14,6 @@ from pinnrl.model.problem import Problem, Variable
 from pinnrl.progress import Progress
 
 
-class Severity(IntEnum):
-    PROBLEM = 0
-    CAUTION = 1
-    NOTE = 2
-
-
-@dataclass(frozen=True)
-class Finding:
-    """In its text, names stand in backticks."""
-
-    severity: Severity
-    title: str
-    detail: str
-    advice: str
-
-
-class Result(Protocol):
-    def to_json(self) -> dict[str, Any]: ...
-
-    def findings(self) -> list[Finding]: ...
-
-    def methods(self) -> str: ...
-
-
 @dataclass(frozen=True)
 class Study:
     """A model, resolved at the point where everything is evaluated: the fit, or else the nominal values."""
@@ -47,6 +22,7 @@ class Study:
     seed: int
     progress: Progress
     rivals: Floats | None = None  # other optima that fit about as well, if a fit has looked for them
+    twins: Floats | None = None  # other points with exactly the same predictions, if `structural` has looked for them
 
     @property
     def problem(self) -> Problem:

@@ -10,7 +10,6 @@ import numpy as np
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved
 from pinnrl.inference.confirmation import confirm, confirming_starts, draw_curves
-from pinnrl.inference.multistart import find_rivals
 from pinnrl.inference.sides import held_by_range, rests_on_range, sides_of, targets
 from pinnrl.inference.slices import Slice, Slicer, Target
 from pinnrl.inference.statistical_model import StatisticalModel
@@ -53,16 +52,15 @@ class Interval:
 
 
 def find_intervals(
-    resolved: Resolved, threshold: float, rivals: Floats | None, seed: int, progress: Progress
+    resolved: Resolved, threshold: float, rivals: Floats, seed: int, progress: Progress
 ) -> list[Interval]:
-    """For each parameter, then each quantity that has a value. Without `rivals`, other optima are searched for."""
+    """For each parameter, then each quantity that has a value. `rivals` are the other optima."""
     model, at = resolved.model, resolved.at
     slicer, profiled = Slicer(model, resolved.point), targets(model, at)
     progress("profile: finding the ends", 0, 0)
     ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, threshold)])
     progress("profile: drawing the curves", 0, 0)
     curves = draw_curves(slicer, ends)
-    rivals = find_rivals(resolved, seed, progress) if rivals is None else rivals
     starts = confirming_starts(resolved, rivals, len(ends), seed)
     ends, curves = confirm(slicer, ends, curves, starts, progress)
     intervals = []

@@ -58,10 +58,14 @@ def check_total(problem: Problem, sample: Sample) -> None:
         if sample.continuous:
             total = _integral(sample, known)
         else:
-            total = float(np.broadcast_to(evaluate(sample.expression, {**known, **sample.coordinates}), sample.size).sum())
+            total = float(
+                np.broadcast_to(evaluate(sample.expression, {**known, **sample.coordinates}), sample.size).sum()
+            )
         if not math.isclose(total, 1, abs_tol=_TOTAL_TOLERANCE):
             place = ", ".join(f"{p.name} = {known[p.symbol]:.3g}" for p in problem.parameters[:6])
-            cause = f"the total probability of `{sample.name}` over `{outcome.name}` is {total:.6g} and not 1, at {place}"
+            cause = (
+                f"the total probability of `{sample.name}` over `{outcome.name}` is {total:.6g} and not 1, at {place}"
+            )
             raise error(sample.span, cause, "divide by the total, or include every outcome")
 
 

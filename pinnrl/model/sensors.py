@@ -85,7 +85,9 @@ class OutputLowerer:
         else:
             for covariate in (c for c in missing if c not in names.axes):
                 fix = f'say where it is measured, with `at {covariate} = […]` or `from "file.csv"`'
-                raise error(name.span, f"`{name.text}` depends on the covariate `{covariate}`, which has no values", fix)
+                raise error(
+                    name.span, f"`{name.text}` depends on the covariate `{covariate}`, which has no values", fix
+                )
             continuous = tuple(missing)
             size, data, known, use = max(map(len, coordinates.values()), default=1), None, {}, None
         output = symbol(name.text), statement.unit, name.span, expression, coordinates, size

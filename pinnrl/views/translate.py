@@ -29,15 +29,25 @@ def exact(value: float) -> sp.Expr:
 
 
 def _fraction(number: sp.Expr) -> fmpq:
-    return fmpq(*(Fraction(repr(float(number))) if number.is_Float else number).as_integer_ratio()) if number.is_Float else fmpq(number.p, number.q)
+    return fmpq(*Fraction(repr(float(number))).as_integer_ratio()) if number.is_Float else fmpq(number.p, number.q)
 
 
 class Translator:
-    """Switches and tables become opaque calls. `positive` names the symbols whose logarithm can be split off."""
+    """Switches and tables become opaque calls. `positive` names the symbols whose logarithm can be split off.
 
-    def __init__(self, graph: Graph, positive: Collection[sp.Symbol], given: Mapping[sp.Basic, Node] | None = None):
-        self.graph, self._positive = graph, positive
-        self._known: dict[sp.Basic, Node] = dict(given or {})
+    `given` has the nodes of some subexpressions. A switch takes one side at one `place`, and may not at another.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        constants: Collection[sp.Symbol],
+        positive: Collection[sp.Symbol],
+        given: Mapping[sp.Basic, Node],
+        place: object = None,
+    ):
+        self.graph, self._constants, self._positive, self._place = graph, set(constants), positive, place
+        self._known: dict[sp.Basic, Node] = dict(given)
 
     def __call__(self, expression: sp.Basic) -> Node:
         if expression not in self._known:
@@ -82,7 +92,7 @@ class Translator:
         elif isinstance(node, sp.acos):
             return graph.subtract(graph.scale(fmpq(1, 2), graph.pi()), graph.call(Function("asin"), self(x)))
         elif isinstance(node, sp.Abs | sp.sign):
-            return self(nodes.Switch(nodes.Less(x, 0), *((-x, x) if isinstance(node, sp.Abs) else (-1, 1))))
+            return self(nodes.Larger(x, -x) if isinstance(node, sp.Abs) else nodes.Switch(nodes.Less(x, 0), -1, 1))
         else:
             raise NotAnalytic(f"`{type(node).__name__}`")
         above, below = ratios[type(node)]
@@ -94,23 +104,29 @@ class Translator:
             return graph.call(Function(type(node).__name__, _fraction(first)), self(second))
         if isinstance(node, sp.binomial) and second.is_Integer and 0 <= second <= _HIGHEST_POWER:
             return graph.multiply(*(self((first - i) / (i + 1)) for i in range(second)))
+        if isinstance(node, nodes.Larger) and nodes.symbols_in(node) <= self._constants:
+            size = self._exp(sp.S.Half, graph.call(Function("log"), graph.power(self((first - second) / 2), 2)))
+            return graph.add(self((first + second) / 2), size)
         if isinstance(node, nodes.Larger):
             return self(nodes.Switch(nodes.Less(first, second), second, first))
         if isinstance(node, nodes.Switch):
             share = self(first)
             return graph.add(*map(graph.multiply, (share, graph.subtract(ONE, share)), self.each(node.args[1:])))
         if isinstance(node, nodes.Comparison):
-            # Only the sign of the difference matters, so all its terms may grow by one factor.
-            gap = first - second
-            unit = sp.Add.make_args(gap)[0]
-            return graph.call(Function(f"?{node}"), self(gap / unit)) if gap.is_Add else graph.variable(f"?{node}")
+            # Only signs matter: not the size of a factor, and of a sum only the ratios of its terms.
+            bases = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(first - second))
+            deciding = (base / base.args[0] if base.is_Add else base for base in bases if base.args)
+            return graph.multiply(self._unknown(node), *(graph.call(Function(f"?{node}"), self(x)) for x in deciding))
         if isinstance(node, nodes.Condition):
-            return graph.multiply(graph.variable(f"?{node}"), *self.each(node.args))
+            return graph.multiply(self._unknown(node), *self.each(node.args))
         if isinstance(node, nodes.Tabulated | nodes.TabulatedSlope):
             return graph.call(Function(f"?{type(node).__name__} {first}"), self(second))
         if isinstance(node, nodes.Signal):
-            return graph.variable(first.name + "'" * node.args[2])
+            return self(nodes.Jet.of(first.name, [second.name] * node.args[2]))
         raise NotAnalytic(f"`{type(node).__name__}`")
+
+    def _unknown(self, node: sp.Expr) -> Node:
+        return self.graph.call(Function(f"?{node}"), self.graph.variable(f"?{self._place}"))
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Node:
         if exponent.is_Number and (power := _fraction(exponent)).q == 1:

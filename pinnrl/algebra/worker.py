@@ -1,0 +1,154 @@
+"""Runs the hard algebra in a child process, which a time limit or a lack of memory can end without harm."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+from typing import IO
+
+import flint
+import numpy as np
+
+from pinnrl.algebra.deepen import Deepening
+from pinnrl.algebra.differential import Fields, eliminate_fields
+from pinnrl.algebra.facts import Facts, View, survey, with_description
+from pinnrl.algebra.groebner import Effort
+from pinnrl.algebra.system import TooHard
+
+MEMORY_CAP = 3 * 2**30
+_EFFORT_A_SECOND = 2e8
+_SIDE_EFFORT = 1e8  # for a view that can only strengthen the evidence
+
+
+@dataclass(frozen=True)
+class Job:
+    views: Sequence[View]
+    fields: tuple[Fields, View] | None  # a PDE to eliminate, and the view that the result is to be put in
+    seed: object
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    facts: dict[int, Facts]  # by the view's position; those made from the fields come after the others
+    stopped: str  # why the work is unfinished, if it is
+
+
+@contextmanager
+def started(job: Job) -> Iterator[Callable[[], Outcome]]:
+    """Gives a function that waits for the outcome. The child does not outlive the block."""
+    with ExitStack() as stack:
+        orders, answers = stack.enter_context(TemporaryFile()), stack.enter_context(TemporaryFile())
+        pickle.dump(job, orders)
+        orders.seek(0)
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+        command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
+        child = subprocess.Popen(command, stdin=orders, stdout=answers, stderr=subprocess.DEVNULL, env=environment)
+        stack.callback(child.wait)
+        stack.callback(child.kill)
+        deadline = time.monotonic() + job.seconds
+
+        def outcome() -> Outcome:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(max(deadline - time.monotonic(), 0))
+            is_late = child.poll() in (None, -getattr(signal, "SIGALRM", 0) or None)
+            child.kill()
+            child.wait()
+            limit = f"the time limit of {job.seconds:g} s" if is_late else f"the memory cap of {MEMORY_CAP >> 30} GB"
+            return _read(answers, f"it reached {limit}")
+
+        yield outcome
+
+
+def _read(answers: IO[bytes], stopped: str) -> Outcome:
+    facts: dict[int, Facts] = {}
+    answers.seek(0)
+    with suppress(EOFError, pickle.UnpicklingError):  # the child may have ended in the middle of an answer
+        while not isinstance(answer := pickle.load(answers), str):
+            facts.update(answer)
+        stopped = answer
+    return Outcome(facts, stopped)
+
+
+def main() -> None:
+    job: Job = pickle.load(sys.stdin.buffer)
+    if sys.platform != "win32":
+        import resource
+
+        signal.setitimer(signal.ITIMER_REAL, job.seconds)
+        with suppress(ValueError):  # there is a lower limit already, or the system has none
+            resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    flint.ctx.threads = min(os.cpu_count() or 1, 4)
+
+    def send(answer: object) -> None:
+        sys.stdout.buffer.write(pickle.dumps(answer))
+        sys.stdout.buffer.flush()
+
+    try:
+        work(job, lambda index, facts: send({index: facts}))
+    except MemoryError:
+        return
+    except Exception as failure:
+        send(f"it failed ({type(failure).__name__}: {failure})"[:200])
+    else:
+        send("")
+
+
+@np.errstate(all="ignore")
+def work(job: Job, report: Callable[[int, Facts], None]) -> None:
+    limit, views, equations = _EFFORT_A_SECOND * job.seconds, dict(enumerate(job.views)), list[str]()
+    if job.fields:
+        with suppress(TooHard):
+            made, equations = _views_of_fields(*job.fields, limit / 10)
+            views = dict(enumerate(made, len(views))) | views
+    steps = []
+    for index, view in views.items():
+        with suppress(ZeroDivisionError, TooHard):
+            facts, test, tangents = survey(view, job.seed, job.seconds)
+            facts = with_description(facts, equations=equations) if view.kind == "fields" else facts
+            report(index, facts)
+            steps.append((view, Deepening(view, facts, test, tangents, lambda f, i=index: report(i, f))))  # type: ignore[misc]
+    steps = [(view, step) for view, step in steps if not step.facts.has_hidden_identity]
+    principal = _principal(steps, [step.facts for _, step in steps])
+    if principal:
+        principal.outline()
+    for view, step in sorted(steps, key=lambda pair: pair[1] is not principal):
+        if view.is_deep and (step is principal or step.facts.still - _settled([other.facts for _, other in steps])):
+            with suppress(TooHard):
+                step.find_twins(limit if step is principal and view.kind != "points" else min(limit, _SIDE_EFFORT))
+        if step is principal:
+            step.describe()
+
+
+def _views_of_fields(fields: Fields, view: View, limit: float) -> tuple[list[View], list[str]]:
+    found = eliminate_fields(fields, Effort(limit))
+    is_one = found.bounding is found.shown
+    views = [replace(view, system=found.shown, is_upper=view.is_upper and is_one)]
+    if view.is_upper and found.bounding and not is_one:
+        views.append(replace(view, system=found.bounding, is_lower=False))
+    return views, found.equations
+
+
+def _principal(steps: list[tuple[View, Deepening]], facts: list[Facts]) -> Deepening | None:
+    """The view that describes the experiment: the first with the rank of the tightest bound."""
+    upper = [each.rank for each in facts if each.is_upper]
+    rank = min(upper) if upper else max((each.rank for each in facts), default=0)
+    return next((step for _, step in steps if step.facts.rank == rank), None)
+
+
+def _settled(facts: list[Facts]) -> set[str]:
+    """What no other view could change."""
+    names: set[str] = set()
+    for each in facts:
+        if each.is_lower and not each.by_rule:
+            names |= each.unique | (each.census.alone if each.census else frozenset())
+        if each.is_upper:
+            names |= each.moving | (each.census.twinned if each.census else frozenset())
+    return names

@@ -1,0 +1,1 @@
+"""Structural identifiability: what perfect data from the stated experiment would determine."""

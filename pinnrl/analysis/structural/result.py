@@ -1,0 +1,166 @@
+"""The result of the structural analysis."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pinnrl.algebra.degenerate import Locus
+from pinnrl.algebra.facts import Description
+from pinnrl.analysis.finding import Finding
+from pinnrl.analysis.structural.verdicts import Evidence, Verdict
+from pinnrl.arrays import Floats
+from pinnrl.model.problem import Problem
+
+if TYPE_CHECKING:
+    from pinnrl.analysis.study import Study
+
+_NEAR = 0.03  # of the size of a locus' terms
+_STANDARD_ERRORS = 2.0
+
+
+@dataclass(frozen=True)
+class Structural:
+    """Maps hold the parameters and then the quantities."""
+
+    evidence: Evidence
+    verdicts: Mapping[str, Verdict]
+    algebraic: Mapping[str, str]  # empty unless the model is rational
+    rank: int | None
+    description: Description
+    fix: tuple[str, ...]  # parameters that, if known, would leave the others locally identifiable
+    point: Floats | None
+    equivalent_points: list[dict[str, float]]
+    near: list[Locus]  # the degenerate loci that the point lies on or beside
+    fisher_rank: int | None  # at the point
+    stopped: str  # why the hard algebra is unfinished, if it is
+
+    @property
+    def problem(self) -> Problem:
+        return self.evidence.problem
+
+    @property
+    def verdict(self) -> dict[str, str]:
+        return {name: verdict.word for name, verdict in self.verdicts.items()}
+
+    @property
+    def combinations(self) -> list[str]:
+        return self.description.combinations
+
+    @property
+    def dimension(self) -> int | None:
+        """Of a set of parameter points with the same perfect data."""
+        return None if self.rank is None else len(self.problem.parameters) - self.rank
+
+    @property
+    def complex_size(self) -> int | None:
+        """How many complex points share their data, where that is finite and the model is rational."""
+        counts = [f.count for f in self.evidence.facts if f.is_upper and f.is_lower and f.count]
+        return counts[0] if counts and self.dimension == 0 and self.algebraic else None
+
+    @property
+    def example(self) -> tuple[dict[str, float], dict[str, float]] | None:
+        """The point and its nearest twin, or else some point and one of its twins."""
+        if self.equivalent_points and self.point is not None:
+            return dict(zip(self.problem.names, self.point.tolist(), strict=True)), self.equivalent_points[0]
+        return next(
+            (f.census.example for f in self.evidence.facts if f.is_upper and f.census and f.census.example), None
+        )
+
+    def with_verdict(self, *words: str) -> list[str]:
+        return [name for name in self.problem.names if self.verdicts[name].word in words]
+
+    def to_json(self) -> dict[str, Any]:
+        description = self.description
+        return {
+            "verdict": self.verdict,
+            **({"algebraic": dict(self.algebraic)} if self.algebraic else {}),
+            "evidence": {name: verdict.evidence for name, verdict in self.verdicts.items()},
+            "error_probability": {name: v.error for name, v in self.verdicts.items() if v.error is not None},
+            "rank": self.rank,
+            "class_dimension": self.dimension,
+            "complex_class_size": self.complex_size,
+            "combinations": self.combinations,
+            "combinations_complete": description.is_complete,
+            "input_output_equations": description.equations,
+            "symmetries": [{"kind": each.kind, "changes": each.changes} for each in description.symmetries],
+            "fix": self.fix,
+            "measure": description.measure,
+            "equivalent_points": self.equivalent_points,
+            "degenerate": [locus.text for locus in description.degenerate],
+            "stopped": self.stopped or None,
+        }
+
+    def findings(self) -> list[Finding]:
+        from pinnrl.analysis.structural.findings import findings
+
+        return findings(self)
+
+    def methods(self) -> str:
+        from pinnrl.analysis.structural.prose import methods
+
+        return methods(self)
+
+
+def describe(
+    evidence: Evidence,
+    stopped: str,
+    is_rational: bool,
+    point: Floats | None,
+    twins: Floats | None,
+    study: "Study | None",
+) -> Structural:
+    problem, rank = evidence.problem, evidence.rank
+    description, fix = _description(evidence)
+    is_finite = rank == len(problem.parameters) and twins is not None
+    return Structural(
+        evidence,
+        evidence.verdicts,
+        {name: evidence.algebraic(name) for name in evidence.names} if is_rational else {},
+        rank,
+        description,
+        fix,
+        point,
+        [dict(zip(problem.names, twin.tolist(), strict=True)) for twin in twins]
+        if is_finite and twins is not None
+        else [],
+        [locus for locus in description.degenerate if point is not None and _is_near(locus, point, study)],
+        study.information.rank if study else None,
+        stopped,
+    )
+
+
+def _description(evidence: Evidence) -> tuple[Description, tuple[str, ...]]:
+    """That of the view with the experiment's rank. If there is none, only what the verdicts bear out is kept."""
+    verdicts, names, numerical = evidence.verdicts, evidence.problem.names, evidence.numerical
+    described = [facts for facts in evidence.facts if facts.description and facts.description.combinations]
+    described += [facts for facts in evidence.facts if facts.description]
+    plain = [name for name in names if verdicts[name].word in ("global", "at_least_local")]
+    is_settled = all(verdicts[name].word in ("global", "non") for name in names)
+    for facts in (facts for facts in [*described, *evidence.facts] if facts.rank == evidence.rank):
+        found = facts.description or Description(plain)
+        local = [name for name in names if verdicts[name].word == "local"]
+        combinations = [text for text in found.combinations if text not in local]
+        is_complete = found.is_complete and facts.is_lower and (facts.is_upper or is_settled)
+        is_complete &= not (facts.by_rule and evidence.aliases) and combinations == found.combinations
+        if all(verdicts[name].word == "global" for name in names):
+            combinations, is_complete = plain, True
+        return replace(found, combinations=combinations, is_complete=is_complete), facts.fix
+    upper = next((facts.description for facts in described if facts.is_upper and facts.description), Description())
+    if numerical is None or numerical.rank is None:
+        return Description(plain, symmetries=upper.symmetries), ()
+    kept = [text for text in upper.combinations if text not in names and numerical.keeps(text)]
+    more = kept if len(plain) + len(kept) >= numerical.rank else [*numerical.combinations] or kept
+    return Description([*plain, *more], symmetries=upper.symmetries), numerical.fix if evidence.rank is not None else ()
+
+
+def _is_near(locus: Locus, point: Floats, study: "Study | None") -> bool:
+    terms = np.array([coefficient * math.prod(point ** np.array(powers)) for coefficient, powers in locus.terms])
+    if abs(terms.sum()) <= _NEAR * np.abs(terms).sum():
+        return True
+    if study is None or len(terms) == 1 or not point.all():
+        return False
+    gradient = terms @ np.array([powers for _, powers in locus.terms]) / point
+    return bool(abs(terms.sum()) < _STANDARD_ERRORS * study.information.sd(gradient[None])[0] < np.inf)

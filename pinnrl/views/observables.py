@@ -1,0 +1,99 @@
+"""What perfect data give: each sensor's mean, and the size of its noise where that depends on a parameter."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy as sp
+
+from pinnrl.arrays import Floats
+from pinnrl.model.nodes import jets_in, symbols_in
+from pinnrl.model.problem import Problem
+
+Place = dict[sp.Symbol, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Observable:
+    name: str
+    expression: sp.Expr
+    coordinates: Mapping[sp.Symbol, Floats]  # of its distinct points
+    continuous: tuple[sp.Symbol, ...]
+
+    @property
+    def size(self) -> int:
+        return max(map(len, self.coordinates.values()), default=1)
+
+    def place(self, row: int) -> Place:
+        return {name: float(values[row]) for name, values in self.coordinates.items()}
+
+    def needing(self, names: set[sp.Symbol]) -> "Observable":
+        """With only these coordinates, and each point once."""
+        kept = [name for name in self.coordinates if name in names]
+        columns = [self.coordinates[name] for name in kept]
+        distinct = np.unique(columns[0])[None] if len(kept) == 1 else np.unique(columns, axis=1) if kept else []
+        continuous = tuple(axis for axis in self.continuous if axis in names)
+        return replace(self, coordinates=dict(zip(kept, distinct, strict=True)), continuous=continuous)
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """An observable along one axis, with its other coordinates fixed."""
+
+    observable: Observable
+    place: Place
+    samples: Floats | None  # None for a continuous record
+
+    def carries_record(self, needed: int, start: float = -np.inf, end: float = np.inf) -> bool:
+        return self.samples is None or int(((start < self.samples) & (self.samples <= end)).sum()) >= needed
+
+
+def observables(problem: Problem) -> list[Observable]:
+    names, system, found = problem.namespace, problem.system, []
+    stated = [relation.residual for relation in (*system.equations, *system.initial, *system.boundary)]
+    of_states = {*problem.axes, *symbols_in(*stated)}
+    for sensor in problem.sensors:
+        shown = {sensor.name: sensor.expression}
+        if sensor.noise_sd.has(*names.parameters):
+            sd = sensor.noise_sd.xreplace({sensor.symbol: sensor.expression})
+            shown[f"{sensor.name}_noise"] = sd**2 if sd.is_Pow and sd.exp == sp.S.Half else sd
+        for name, expression in shown.items():
+            whole = Observable(name, expression, {**sensor.coordinates, **sensor.columns}, sensor.continuous)
+            needed = set(names.coordinates_of(expression)) | symbols_in(expression)
+            found.append(whole.needing(needed | (of_states - problem.axes.keys() if jets_in(expression) else set())))
+    return found
+
+
+def tracks(observable: Observable, axis: sp.Symbol, most: int) -> tuple[list[Track], bool]:
+    """Those with the most samples, and whether they are all."""
+    others = [name for name in observable.coordinates if name != axis]
+    samples = observable.coordinates.get(axis)
+    if not others:
+        return [Track(observable, {}, samples)], True
+    columns = [observable.coordinates[name] for name in others]
+    _, first, group, counts = np.unique(columns, axis=1, return_index=True, return_inverse=True, return_counts=True)
+    found = [
+        Track(
+            observable,
+            {name: float(observable.coordinates[name][first[index]]) for name in others},
+            None if samples is None else samples[group.ravel() == index],
+        )
+        for index in np.sort(np.argsort(-counts, kind="stable")[:most])
+    ]
+    return found, len(counts) <= most
+
+
+def spread_over(problem: Problem, axes: Sequence[sp.Symbol], count: int) -> Iterator[Place]:
+    """Plain points inside the axes that no symmetry is likely to relate."""
+    for index in range(count if axes else 1):
+        place = {}
+        for offset, name in enumerate(axes):
+            axis, share = problem.axes[name], (17 + 37 * index + 23 * offset * (index + 1)) % 100 + 0.5
+            lower = axis.lower if np.isfinite(axis.lower) else min(axis.upper, 1.0) - 2
+            place[name] = lower + (axis.upper - lower if np.isfinite(axis.upper) else 2.0) * share / 101
+        yield place
+
+
+def enough_samples(problem: Problem, unknown_starts: int = 0) -> int:
+    """With r unknowns, 2r + 1 generic samples of an analytic record carry all of it (Sontag 2002)."""
+    return 2 * (len(problem.parameters) + unknown_starts) + 1
