@@ -1,28 +1,33 @@
 """What `pinnrl.compile` returns."""
 
+from __future__ import annotations
+
 import html
 import os
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 from warnings import warn
 
 from pinnrl import compiler
-from pinnrl.analysis.conditioning import Conditioning
 from pinnrl.analysis.finding import Finding
-from pinnrl.analysis.fisher import Fisher
-from pinnrl.analysis.fit import Fit
-from pinnrl.analysis.profile import Profile
 from pinnrl.analysis.results import Results
-from pinnrl.analysis.sensitivity import Sensitivity
-from pinnrl.analysis.study import Study
-from pinnrl.inference.prediction_map import PredictionMap
+from pinnrl.analysis.structural.result import Structural
 from pinnrl.progress import silent
 from pinnrl.report import summary
 from pinnrl.report.bundle import FILE_NAMES
 from pinnrl.report.results_json import to_document
 from pinnrl.untrustworthy import Untrustworthy
+
+if TYPE_CHECKING:  # `structural` alone does without the numeric layers
+    from pinnrl.analysis.conditioning import Conditioning
+    from pinnrl.analysis.fisher import Fisher
+    from pinnrl.analysis.fit import Fit
+    from pinnrl.analysis.profile import Profile
+    from pinnrl.analysis.sensitivity import Sensitivity
+    from pinnrl.analysis.study import Study
+    from pinnrl.inference.prediction_map import PredictionMap
 
 
 class Audit:
@@ -53,27 +58,33 @@ class Audit:
         return self._study.by_name(self._study.values.tolist())
 
     @property
+    def structural(self) -> Structural:
+        return cast(Structural, self._analysis("structural"))
+
+    @property
     def fit(self) -> Fit:
-        return cast(Fit, self._analysis("fit"))
+        return cast("Fit", self._analysis("fit"))
 
     @property
     def sensitivity(self) -> Sensitivity:
-        return cast(Sensitivity, self._analysis("sensitivity"))
+        return cast("Sensitivity", self._analysis("sensitivity"))
 
     @property
     def fisher(self) -> Fisher:
-        return cast(Fisher, self._analysis("fisher"))
+        return cast("Fisher", self._analysis("fisher"))
 
     @property
     def conditioning(self) -> Conditioning:
-        return cast(Conditioning, self._analysis("conditioning"))
+        return cast("Conditioning", self._analysis("conditioning"))
 
     @property
     def profile(self) -> Profile:
-        return cast(Profile, self._analysis("profile"))
+        return cast("Profile", self._analysis("profile"))
 
     @cached_property
     def predict(self) -> PredictionMap:
+        from pinnrl.inference.prediction_map import PredictionMap
+
         resolved = self._study.resolved
         return PredictionMap(resolved.model, resolved.point, self._results.settings.tolerance)
 
@@ -105,6 +116,8 @@ class Audit:
 
     @property
     def _study(self) -> Study:
+        if not self._results.is_numeric:
+            raise AttributeError("no numeric analysis ran; it needs one, such as `analyze fisher`")
         if self._results.study is None:
             raise Untrustworthy(next(iter(self.failures.values())))
         return self._results.study

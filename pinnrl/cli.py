@@ -74,7 +74,11 @@ def check(spec: Path, data_root: Path | None) -> None:
     with _reporting_errors():
         checked = _checked(spec, data_root)
     problem = checked.problem
-    sizes = counted(len(problem.parameters), "parameter"), counted(sum(s.size for s in problem.sensors), "observation")
+    sizes = [counted(len(problem.parameters), "parameter")]
+    if observations := sum(sensor.size for sensor in problem.sensors if not sensor.continuous):
+        sizes.append(counted(observations, "observation"))
+    if records := sum(bool(sensor.continuous) for sensor in problem.sensors):
+        sizes.append(counted(records, "continuous record"))
     click.echo(f"{spec}: ok ({', '.join(sizes)}; would run {', '.join(checked.plan)})")
 
 

@@ -26,6 +26,7 @@ from pinnrl.algebra.twins import Census, Continuation
 
 _MOST_MEASURED = 40
 _MOST_CALLS_NAMED = 30
+_PLAIN_LENGTH = 4  # in terms
 _MOST_FOLLOWED = 720
 _EFFORT_TO_SHOW, _EFFORT_TO_SUMMARISE = 3e5, 6e8
 
@@ -107,7 +108,8 @@ class Deepening:
             found = finder.find(
                 [*self._candidates, *self._summary.functions], effort == _EFFORT_TO_SUMMARISE or self._summary.is_whole
             )
-            if self._summary.is_whole or (found.is_complete if count else found.has_rank):
+            is_plain = all(function.length <= _PLAIN_LENGTH for function in found.functions)
+            if self._summary.is_whole or (is_plain and (found.is_complete if count else found.has_rank)):
                 break
         return found
 

@@ -41,6 +41,11 @@ class Results:
         return cast(Structural | None, self.analyses.get("structural"))
 
     @property
+    def is_numeric(self) -> bool:
+        """Whether any analysis but `structural` was tried."""
+        return self.study is not None or bool(self.failures)
+
+    @property
     def failures_by_cause(self) -> dict[str, list[str]]:
         causes: dict[str, list[str]] = {}
         for name, cause in self.failures.items():

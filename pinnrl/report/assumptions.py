@@ -5,21 +5,35 @@ import math
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.wording import counted, joined, named, number, unit_text
 from pinnrl.kernels.elements import NODE_COUNT
-from pinnrl.model.problem import Parameter, Problem, Sensor
+from pinnrl.model.gaps import without_boundary, without_initial
+from pinnrl.model.problem import Parameter, Problem, Sample, Sensor
 
 _REFERENCES = {
     "Bates and Watts 1988": (
         "Bates, D. M. and Watts, D. G. (1988). Nonlinear Regression Analysis and Its Applications. Wiley."
     ),
+    "Dong et al. 2023": (
+        "Dong, R., Goodbrake, C., Harrington, H. A. and Pogudin, G. (2023). Differential elimination for dynamical "
+        "models via projections with applications to structural identifiability. SIAM Journal on Applied Algebra and "
+        "Geometry 7, 194–235."
+    ),
     "Durbin and Watson 1950": (
         "Durbin, J. and Watson, G. S. (1950). Testing for serial correlation in least squares regression: I. "
         "Biometrika 37, 409–428."
+    ),
+    "Faugère 1999": (
+        "Faugère, J.-C. (1999). A new efficient algorithm for computing Gröbner bases (F4). Journal of Pure and "
+        "Applied Algebra 139, 61–88."
     ),
     "Gutenkunst et al. 2007": (
         "Gutenkunst, R. N. et al. (2007). Universally sloppy parameter sensitivities in systems biology models. "
         "PLoS Computational Biology 3, e189."
     ),
     "Hairer and Wanner 1996": "Hairer, E. and Wanner, G. (1996). Solving Ordinary Differential Equations II. Springer.",
+    "Hong et al. 2020": (
+        "Hong, H., Ovchinnikov, A., Pogudin, G. and Yap, C. (2020). Global identifiability of differential models. "
+        "Communications on Pure and Applied Mathematics 73, 1831–1879."
+    ),
     "Moré 1978": (
         "Moré, J. J. (1978). The Levenberg–Marquardt algorithm: implementation and theory. "
         "Lecture Notes in Mathematics 630, 105–116."
@@ -31,6 +45,14 @@ _REFERENCES = {
     "Raue et al. 2009": (
         "Raue, A. et al. (2009). Structural and practical identifiability analysis of partially observed dynamical "
         "models by exploiting the profile likelihood. Bioinformatics 25, 1923–1929."
+    ),
+    "Sedoglavic 2002": (
+        "Sedoglavic, A. (2002). A probabilistic algorithm to test local algebraic observability in polynomial time. "
+        "Journal of Symbolic Computation 33, 735–755."
+    ),
+    "Sontag 2002": (
+        "Sontag, E. D. (2002). For differential equations with r parameters, 2r + 1 experiments are enough for "
+        "identification. Journal of Nonlinear Science 12, 553–583."
     ),
 }
 
@@ -46,10 +68,21 @@ def extent_of(problem: Problem, sensor: Sensor) -> str:
         distinct = sorted(set(values.tolist()))
         listing = ", ".join(number(value, 4) for value in distinct[:5])
         span = f"{number(distinct[0], 4)} to {number(distinct[-1], 4)}"
-        unit = unit_text(problem.coordinates[coordinate].unit)
+        unit = unit_text(problem.coordinates[coordinate].unit) if coordinate in problem.coordinates else ""
         count = f" ({len(distinct):,} values)" * (len(distinct) > 5)
         extents.append(f"`{coordinate}` = {span if count else listing} {unit}".strip() + count)
+    extents += [f"every `{axis}`" for axis in sensor.continuous]
     return "; ".join(extents) or "one value"
+
+
+def count_of(sensor: Sensor) -> str:
+    return (
+        counted(sensor.draws, "draw")
+        if isinstance(sensor, Sample)
+        else "continuous"
+        if sensor.continuous
+        else f"{sensor.size:,}"
+    )
 
 
 def assumptions(problem: Problem) -> dict[str, str]:
@@ -57,6 +90,12 @@ def assumptions(problem: Problem) -> dict[str, str]:
     found = {"The model": "The equations and the sensors' formulas are exact."}
     if problem.constants:
         found["Constants"] = joined(f"`{name}` = {number(value, 6)}" for name, value in problem.constants.items()) + "."
+    generic = [
+        *problem.namespace.generic,
+        *(d.name.text for d in problem.namespace.of_kind("input") if not d.statement.find("source")),
+    ]
+    if generic:
+        found["Known and generic"] = f"{named(map(str, generic), 40)}: known, and special in no way."
     if inputs := [use for use in problem.files if any(record.name == use.statement for record in problem.records)]:
         listing = joined(f"`{use.statement}` ({counted(use.rows, 'row')})" for use in inputs)
         found["Measured inputs"] = (
@@ -66,22 +105,28 @@ def assumptions(problem: Problem) -> dict[str, str]:
         free = [symbol.name for symbol in symbols if any(relation.residual.has(symbol) for relation in relations)]
         if relations:
             found[f"{title} conditions"] = f"As stated below, {f'apart from {named(free)}' if free else 'exactly'}."
+    unknown = [f"the initial `{field.label}`" for field in without_initial(problem.namespace, problem.system)]
+    unknown += [f"the boundary values of `{state}`" for state in without_boundary(problem.namespace, problem.system)]
+    if unknown:
+        found["Not known"] = f"The verdicts allow for not knowing {joined(unknown)}, taken to be special in no way."
     if problem.system.solution:
         found["Closed form"] = "It supplies any condition left out, with its dependence on the parameters."
     if problem.coordinates:
         found["Sensor positions"] = f"The values of {named(map(str, problem.coordinates))} are free of error."
     scales = [symbol.name for symbol in symbols if any(sensor.noise_sd.has(symbol) for sensor in problem.sensors)]
     size = f"its size depends on {named(scales)}" if scales else "its size is known"
-    found["Noise"] = f"Gaussian, unbiased and independent between observations; {size}."
+    if any(statement.kind == "noise" for statement in problem.statements):
+        found["Noise"] = f"Gaussian, unbiased and independent between observations; {size}."
     if any(math.isfinite(end) for p in problem.parameters for end in (p.lower, p.upper)):
         found["Ranges"] = "Each parameter lies in its range. No result leans on a prior."
     return found
 
 
 def methods(results: Results, version: str) -> str:
-    problem, sentences = results.problem, [f"Practical identifiability was assessed with pinnrl {version}."]
+    problem, sentences = results.problem, [f"Identifiability was assessed with pinnrl {version}."]
+    sentences += [results.structural.methods()] if results.structural else []
     if results.study is None:
-        return sentences[0]
+        return " ".join(sentences)
     resolved = results.study.resolved
     if problem.system.solution and problem.system.equations:
         sentences.append("The closed-form solution was verified against the equations and conditions at random points.")
@@ -95,7 +140,9 @@ def methods(results: Results, version: str) -> str:
             f"The equations were {space}integrated by an adaptive Radau IIA method (Hairer and Wanner 1996); two "
             f"resolutions agreed on the noise-weighted Jacobian to a relative error of {error}."
         )
-    return " ".join([*sentences, *(result.methods() for result in results.analyses.values())])
+    return " ".join(
+        [*sentences, *(result.methods() for name, result in results.analyses.items() if name != "structural")]
+    )
 
 
 def references(text: str) -> list[str]:

@@ -22,7 +22,7 @@ class Written:
 def write_bundle(results: Results, folder: Path, formats: Collection[str], progress: Progress) -> Written:
     contents, notes = {}, []
     if "html" in formats or "pdf" in formats:
-        from pinnrl.report.html import render_html  # Matplotlib is slow to import, and JSON does without
+        from pinnrl.report.html import render_html  # slow to import, and JSON does without
         from pinnrl.report.pdf import INSTALL_HINT, render_pdf
 
         html = render_html(results, progress)

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from importlib import import_module
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -11,10 +12,10 @@ from markupsafe import Markup, escape
 
 from pinnrl.analysis import wording
 from pinnrl.analysis.results import Results
+from pinnrl.analysis.structural import prose
 from pinnrl.language.diagnostics import printable
 from pinnrl.progress import Progress
-from pinnrl.report import assumptions, summary
-from pinnrl.report.figures import canvas, model
+from pinnrl.report import assumptions, structural, summary
 from pinnrl.report.mathematics import typeset_model
 from pinnrl.report.results_json import spec_hash, versions
 from pinnrl.resources import RESOURCES
@@ -37,15 +38,22 @@ def _environment() -> Environment:
         percent=wording.percent,
         unit=wording.unit_text,
         counted=wording.counted,
+        count=assumptions.count_of,
         range=assumptions.range_of,
+        symmetry=prose.symmetry,
     )
     return environment
 
 
-def _figures(results: Results, progress: Progress) -> dict[str, dict[str, list[canvas.Picture]]]:
+def _figures(results: Results, progress: Progress) -> dict[str, Any]:
     if results.study is None:
         return {}
-    scenes, drawn = model.scenes(results.study), [name for name in results.analyses if name != "fit"]
+    from pinnrl.report.figures import canvas, model  # Matplotlib is slow to import
+
+    scenes, drawn = (
+        model.scenes(results.study),
+        [name for name in results.analyses if name not in ("structural", "fit")],
+    )
     with canvas.styled():
         progress("drawing figures", 0, len(drawn) + 1)
         figures = {"model": {"maps": model.solution_maps(scenes), "signals": model.signals(scenes)}}
@@ -68,6 +76,8 @@ def render_html(results: Results, progress: Progress) -> str:
         profile=summary.profile_of(results),
         rows=rows,
         paragraph=summary.paragraph(results, rows),
+        structural_groups=structural.groups(results.structural) if results.structural else [],
+        sampling=prose.sampling(results.structural) if results.structural else "",
         assumptions=assumptions.assumptions(problem),
         mathematics=typeset_model(problem),
         extents=[assumptions.extent_of(problem, sensor) for sensor in problem.sensors],

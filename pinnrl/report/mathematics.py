@@ -24,7 +24,7 @@ _RELATIONS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _FUNCTION_NAMES = {"expint1": "E₁", "log10": "log₁₀"}
 _LABELS = {
     **{"equation": "Equation", "initial": "Initial", "boundary": "Boundary", "solution": "Solution"},
-    **{"let": "Definition", "sensor": "Sensor", "noise": "Noise", "quantity": "Quantity"},
+    **{"let": "Definition", "sensor": "Sensor", "sample": "Sample", "noise": "Noise", "quantity": "Quantity"},
 }
 
 
@@ -43,7 +43,8 @@ class Line:
 
 
 def typeset_model(problem: Problem) -> list[Line]:
-    ordered = [statement for kind in _LABELS for statement in problem.statements if statement.kind == kind]
+    defining = [statement for statement in problem.statements if statement.kind != "let" or statement.find("value")]
+    ordered = [statement for kind in _LABELS for statement in defining if statement.kind == kind]
     return [
         Line(_LABELS[statement.kind], statement.span.text, _pieces(statement) if position < _MOST_TYPESET else [])
         for position, statement in enumerate(ordered)
@@ -74,7 +75,7 @@ def _parts(statement: Node) -> Iterator[str]:
     else:
         left, right = _terms(statement[0]), statement[1]
     first, *rest = _terms(right)
-    yield from [*left, _operator("=") + f"<mrow>{first}</mrow>", *rest]
+    yield from [*left, _operator("∼" if statement.kind == "sample" else "=") + f"<mrow>{first}</mrow>", *rest]
     if statement.kind in ("boundary", "quantity") and (place := statement.find("at")):
         yield '<mspace width="0.8em"/>' + _word("at") + _operator(",").join(map(_math, place))
 

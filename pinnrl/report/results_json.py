@@ -16,6 +16,7 @@ FORMAT = 1
 
 def versions(results: Results) -> dict[str, str]:
     packages = ["pinnrl", "numpy", "scipy", "sympy", *["jax"] * bool(results.problem.evolution)]
+    packages += ["python-flint"] * bool(results.structural)
     return {package: version(package) for package in packages}
 
 
@@ -45,6 +46,8 @@ def to_document(results: Results) -> dict[str, Any]:
         }
         predicted = resolved.at.prediction.values[0]
         document["prediction"] = {sensor.name: predicted[rows] for sensor, rows in problem.sensor_rows.items()}
+    elif results.structural and results.structural.point is not None and not results.is_numeric:
+        document["point"] = dict(zip(problem.names, results.structural.point, strict=True))
     document |= {name: result.to_json() for name, result in results.analyses.items()}
     document["provenance"] = {
         "spec_sha256": spec_hash(results),

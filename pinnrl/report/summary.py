@@ -1,17 +1,29 @@
 """The answer first: a quotable paragraph, and a verdict for each parameter and quantity."""
 
-import math
-from dataclasses import dataclass
-from typing import Literal, cast
+from __future__ import annotations
 
-from pinnrl.analysis.fit import Fit
-from pinnrl.analysis.profile import Profile
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, cast
+
 from pinnrl.analysis.results import Results
-from pinnrl.analysis.study import Study
+from pinnrl.analysis.structural import prose
 from pinnrl.analysis.wording import counted, joined, named, number, percent, to_error, unit_text
-from pinnrl.inference.confidence import Interval
+
+if TYPE_CHECKING:  # a report on `structural` alone does without the numeric layers
+    from pinnrl.analysis.fit import Fit
+    from pinnrl.analysis.profile import Profile
+    from pinnrl.analysis.study import Study
+    from pinnrl.inference.confidence import Interval
 
 Tone = Literal["good", "weak", "bad"]
+_STRUCTURAL: dict[str, tuple[str, Tone]] = {
+    "global": ("global", "good"),
+    "at_least_local": ("at least local", "weak"),
+    "local": ("local only", "weak"),
+    "non": ("not identifiable", "bad"),
+    "unknown": ("undecided", "bad"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,20 +38,29 @@ class Row:
     tone: Tone = "bad"
     kind: str = "failed"  # the profile's verdict, or else "local" or "unbounded" by the Fisher matrix
     spread: float = math.inf  # relative to the value
+    structural: str = ""
+    structural_tone: Tone = "bad"
 
 
 def fit_of(results: Results) -> Fit | None:
-    return cast(Fit | None, results.analyses.get("fit"))
+    return cast("Fit | None", results.analyses.get("fit"))
 
 
 def profile_of(results: Results) -> Profile | None:
-    return cast(Profile | None, results.analyses.get("profile"))
+    return cast("Profile | None", results.analyses.get("profile"))
 
 
 def rows(results: Results) -> list[Row]:
+    problem, structural = results.problem, results.structural
     if study := results.study:
-        return [_row(study, index, profile_of(results), fit_of(results)) for index in range(len(study.estimands))]
-    return [Row(p.name, number(p.nominal, 4), unit_text(p.unit)) for p in results.problem.parameters]
+        found = [_row(study, index, profile_of(results), fit_of(results)) for index in range(len(study.estimands))]
+    else:
+        found = [Row(p.name, number(p.nominal, 4), unit_text(p.unit)) for p in problem.parameters]
+        found += [Row(q.name, "–", unit_text(q.unit), is_quantity=True) for q in problem.quantities if structural]
+    for index, row in enumerate(found if structural else ()):
+        words, tone = _STRUCTURAL[structural.verdict[row.name] if structural else ""]
+        found[index] = replace(row, structural=words, structural_tone=tone)
+    return found
 
 
 def _row(study: Study, index: int, profile: Profile | None, fit: Fit | None) -> Row:
@@ -116,9 +137,17 @@ def _verdict(interval: Interval, value: float) -> tuple[str, float]:
 
 
 def paragraph(results: Results, table: list[Row]) -> str:
-    problem, study, profile, fit = results.problem, results.study, profile_of(results), fit_of(results)
-    if study is None:
-        return f"This audit gives no verdict: {next(iter(results.failures.values()))}."
+    structural = [prose.sentence(results.structural)] if results.structural else []
+    if results.study:
+        return " ".join([*structural, _practical(results, results.study, table)])
+    causes = list(results.failures.values())[:1]
+    return " ".join(
+        [*structural, *(f"This audit gives no {'practical ' * len(structural)}verdict: {c}." for c in causes)]
+    )
+
+
+def _practical(results: Results, study: Study, table: list[Row]) -> str:
+    problem, profile, fit = results.problem, profile_of(results), fit_of(results)
     parameters = [row for row in table if not row.is_quantity]
     size = f"{counted(study.resolved.model.size, 'observation')} from {counted(len(problem.sensors), 'sensor')}"
     is_rejected = fit is not None and not fit.adequate
@@ -135,7 +164,7 @@ def paragraph(results: Results, table: list[Row]) -> str:
         )
     basis = f"{percent(profile.level)} profile intervals" if profile else "the local Fisher information"
     sentences = [f"{opening}, {subject} {share}, judged by {basis}."]
-    if is_rejected:  # first, so that no quotation leaves it out
+    if is_rejected:  # ahead of the figures, so that no quotation of them leaves it out
         sentences = [
             f"The residuals of {size} contradict the model and its noise, so no error here can be relied on.",
             f"If the model held, {subject} {share}, judged by {basis}.",

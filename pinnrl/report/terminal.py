@@ -46,10 +46,22 @@ def print_verdicts(results: "Results") -> None:
         console.width = 160  # a log should not fold the table
     for finding in results.findings:
         console.print(plain(f"{finding.severity.name.lower()}: {finding.title}", "bold" * (not finding.severity)))
-    headings = ["", "estimate" if "fit" in results.analyses else "value", "standard error"]
-    headings += [f"{percent(profile.level)} interval"] if profile else []
-    table = Table(*(Column(heading, overflow="fold") for heading in [*headings, "verdict"]), box=box.SIMPLE_HEAD)
-    for row in rows:
-        cells = [row.name, f"{row.value} {row.unit}".strip(), row.error, *[row.interval] * bool(profile)]
-        table.add_row(*map(plain, cells), plain(row.verdict, _COLOURS[row.tone]))
+    columns = {"": [plain(row.name) for row in rows]}
+    if results.is_numeric:
+        columns["estimate" if "fit" in results.analyses else "value"] = [
+            plain(f"{r.value} {r.unit}".strip()) for r in rows
+        ]
+    if structural := results.structural:
+        columns["structural"] = [plain(row.structural, _COLOURS[row.structural_tone]) for row in rows]
+    if results.is_numeric:
+        columns["standard error"] = [plain(row.error) for row in rows]
+        columns |= {f"{percent(profile.level)} interval": [plain(row.interval) for row in rows]} if profile else {}
+        columns["verdict"] = [plain(row.verdict, _COLOURS[row.tone]) for row in rows]
+    elif structural:
+        columns["evidence"] = [plain(structural.verdicts[row.name].evidence) for row in rows]
+    table = Table(*(Column(heading, overflow="fold") for heading in columns), box=box.SIMPLE_HEAD)
+    for cells in zip(*columns.values(), strict=True):
+        table.add_row(*cells)
     console.print(table)
+    if structural and structural.combinations and structural.combinations != results.problem.names:
+        console.print(plain(f"determined: {', '.join(structural.combinations)}"))

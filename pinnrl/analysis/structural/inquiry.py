@@ -46,7 +46,9 @@ def begin(
     if not is_bounded and jets_in(*(observable.expression for observable in shown)):
         with suppress(NotAnalytic, ZeroDivisionError):
             surveyed |= _surveyed([visible_view(problem, shown)], seed, seconds)
-    is_plain = is_rational(problem, shown) or any(v.kind == "points" and v.is_upper and v.system.is_rational for v in views)
+    is_plain = is_rational(problem, shown) or any(
+        v.kind == "points" and v.is_upper and v.system.is_rational for v in views
+    )
     with started(Job(list(surveyed), fields, seed, time_limit)) as outcome:
         yield Inquiry(problem, progress, list(surveyed.values()), outcome, is_plain)
 

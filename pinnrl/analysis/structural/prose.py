@@ -166,6 +166,10 @@ def methods(result: "Structural") -> str:
         )
     if any(facts.census for facts in evidence.facts):
         sentences.append("Real twins within the ranges were located numerically.")
+    if any(verdict.basis == "rule" for verdict in result.verdicts.values()):
+        sentences.append(
+            "With r unknowns, 2r + 1 sample points were taken to carry the continuous record (Sontag 2002)."
+        )
     if numerical and numerical.points:
         sentences.append(
             f"The rank at the sample points was computed numerically at {counted(numerical.points, 'parameter point')}."
