@@ -27,6 +27,7 @@ from pinnrl.algebra.twins import Census, Continuation
 _MOST_MEASURED = 40
 _MOST_CALLS_NAMED = 30
 _PLAIN_LENGTH = 4  # in terms
+_MOST_RELAXED = 64  # twins
 _MOST_FOLLOWED = 720
 _EFFORT_TO_SHOW, _EFFORT_TO_SUMMARISE = 3e5, 6e8
 
@@ -44,6 +45,7 @@ class Deepening:
         self._notation = _notation(view.system, ())
         self._summary: Summary | None = None
         self._found: Combinations | None = None
+        self._fibre: Fibre | None = None
         self._closure: Closure | None = None
         self._candidates: list[Fraction] = []
         self._is_invariant: Callable[[Node], bool] = lambda _: True
@@ -77,13 +79,13 @@ class Deepening:
             self._find_real_twins(limit)
 
     def describe(self) -> None:
-        found = self._found or self._combinations(None)
+        found = self._combinations()
         if self._closure and found.has_rank and found.system.is_rational:
             found = replace(found, is_complete=self._says_all(self._closure, found.system))
         summary = self._summary or Summary()
         texts = list(map(self._notation.text, found.functions))
         is_unique = self.facts.unique.issuperset(self._system.graph.data[p] for p in self._system.parameters)
-        self._describe(combinations=texts, is_complete=found.is_complete or is_unique)
+        self._describe(combinations=texts, status="complete" if found.is_complete or is_unique else "partial")
         if summary.equations:
             self._describe(equations=summary.equations)
         if self.facts.fix:
@@ -100,7 +102,18 @@ class Deepening:
             return all(map(closure.knows, observing.values)) and all(map(fibre.is_constant, observing.parameters))
         return False
 
-    def _combinations(self, count: int | None) -> Combinations:
+    def _combinations(self) -> Combinations:
+        """Where the parameters alone cannot say all, initial values that are determined may stand in them too."""
+        if self._found is None:
+            self._found = self._simplest(self.facts.count)
+            if (fibre := self._fibre) and not self._found.is_complete:
+                nuisances = self._system.nuisances
+                if starts := [n for n in nuisances if not self._tangents.moves([n])[0] and fibre.is_constant(n)]:
+                    self._notation = _notation(self._system, starts)
+                    self._found = self._simplest(self.facts.count)
+        return self._found
+
+    def _simplest(self, count: int | None) -> Combinations:
         """The summary is costly, and is needed only where plainer functions fall short."""
         finder = Finder(self._test, self._tangents, self._notation, self._is_invariant, count)
         for effort in (_EFFORT_TO_SHOW, _EFFORT_TO_SUMMARISE):
@@ -124,15 +137,9 @@ class Deepening:
         self._learn(
             multiple=frozenset(n for n in self._still.keys() - self.facts.unique if is_rational[n]), count=count
         )
-        self._is_invariant = fibre.is_constant
-        self._found = self._combinations(count)
-        starts = [n for n in system.nuisances if not self._tangents.moves([n])[0] and fibre.is_constant(n)]
-        if not self._found.is_complete and starts:
-            self._notation = _notation(system, starts)
-            self._found = self._combinations(count)
-        self._describe(combinations=list(map(self._notation.text, self._found.functions)))
+        self._is_invariant, self._fibre = fibre.is_constant, fibre
         if undecided := {name: node for name, node in self._still.items() if name not in self.facts.unique}:
-            self._follow_twins(fibre, self._found, count, undecided)
+            self._follow_twins(fibre, self._combinations(), count, undecided)
 
     def _involves_nuisances(self) -> bool:
         used = self._system.graph.of_kind(VARIABLE, self._view.quantities.values())
@@ -161,8 +168,8 @@ class Deepening:
         self._learn(census=twins.census(undecided), twins=twins)
 
     def _observed(self, spare_orders: int) -> list[Node]:
-        orders = taylor_coefficients(self._system, self._tangents.depth + spare_orders)[0]
-        return list(dict.fromkeys([*self._system.values, *(node for order in orders for node in order)]))
+        coefficients = taylor_coefficients(self._test, self._tangents.depth + spare_orders)[0]
+        return list(dict.fromkeys([*self._system.values, *coefficients]))
 
     def _find_real_twins(self, limit: float) -> None:
         def known(closure: Closure) -> frozenset[str]:
@@ -192,12 +199,13 @@ class Deepening:
     def _alone_in_ranges(self, closure: Closure, is_needed: bool) -> tuple[list[Node], int]:
         """What even the relaxed system has no other real value for. Its functions also serve as candidates."""
         system, graph = closure.relaxed.system, self._system.graph
-        notation, count = _notation(system, ()), closure.fibre.ideal.count(list(map(name_of, system.parameters)))
+        notation = _notation(system, ())
+        count = closure.fibre.ideal.count(list(map(name_of, system.parameters)), _MOST_RELAXED)
         summary = summarise(
             closure.test, self._point, notation, closure.tangents.depth, Effort(_EFFORT_TO_SUMMARISE / 20)
         )
         found = Finder(closure.test, closure.tangents, notation, closure.fibre.is_constant, count).find(
-            summary.functions
+            summary.functions, is_thorough=False
         )
         plain = (f for f in found.functions if notation.leaves_in(f) <= set(self._notation.leaves))
         self._candidates = [Fraction(*(part.project_to_context(self._notation.ring) for part in f)) for f in plain]

@@ -201,7 +201,8 @@ def _is_only_dependence(monomials: list[tuple[int, ...]], signals: list[Node], f
     constants = [leaf for leaf in graph.leaves(signals) if str(graph.data[leaf]).split("'")[0] not in fields.jets.axes]
     axes = {axis for each in fields.jets.axes.values() for axis in each}
     fixed = {graph.data[n]: int(Modular(graph, "fields")([n])[0]) for n in constants if graph.data[n] not in axes}
+    factors = [[i for i, power in enumerate(powers) for _ in range(power)] for powers in monomials]
     for place in range(len(monomials) + 1):
         values = (point := Modular(graph, ("place", place), fixed))(signals)
-        rows.append([math.prod(x**k for x, k in zip(values, powers, strict=True)) for powers in monomials])
+        rows.append([math.prod([values[i] for i in each], start=1) for each in factors])
     return point.rank(rows) == len(monomials) - 1

@@ -37,7 +37,7 @@ class View:
 @dataclass(frozen=True)
 class Description:
     combinations: list[str] = field(default_factory=list)
-    is_complete: bool = False
+    status: str = "partial"  # or "complete"; or "bound", if nothing else is determined but these may not be
     equations: list[str] = field(default_factory=list)
     symmetries: list[Symmetry] = field(default_factory=list)
     measure: dict[str, int] = field(default_factory=dict)  # the directions that observing each state would fix

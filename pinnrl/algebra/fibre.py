@@ -20,7 +20,7 @@ from pinnrl.algebra.ideal import Ideal
 from pinnrl.algebra.local import LocalTest, Tangents
 from pinnrl.algebra.polynomials import Fraction, Fractions, Multiplier, Polynomial, name_of, residue, size
 from pinnrl.algebra.series import Flow, Trajectory
-from pinnrl.algebra.system import System, TooHard
+from pinnrl.algebra.system import TooHard
 from pinnrl.algebra.wronskian import add_relation
 
 _FIRST_PAUSE = 1e8
@@ -107,7 +107,7 @@ class Search(Effort):
     def _try_taylor(self, allowed: float) -> None:
         ideal, effort = self.fibre.ideal.copy(), Effort(allowed)
         with suppress(TooHard):
-            _add_taylor_coefficients(ideal, self._test.system, self._tangents, self._names, effort)
+            _add_taylor_coefficients(ideal, self._test, self._tangents, self._names, effort)
             self.zero_tests += effort.zero_tests
             self._keep(ideal, is_exact=True)
 
@@ -146,30 +146,35 @@ def _add_relations(ideal: Ideal, flow: Flow, point: Modular, names: list[str], e
             return
 
 
-def taylor_coefficients(system: System, depth: int) -> tuple[list[list[Node]], set[Node]]:
-    """The outputs' coefficients of each order, and the states' coefficients."""
-    expansions = [(Expansion(system.graph, run.rates, run.initial, run.inputs), run.outputs) for run in system.runs]
-    orders = [[node for e, outputs in expansions for node in e.coefficients(outputs, k)] for k in range(depth)]
-    return orders, set().union(*(expansion.of_states for expansion, _ in expansions))
+def taylor_coefficients(test: LocalTest, depth: int) -> tuple[list[Node], set[Node]]:
+    """The first coefficients of each output, the lowest orders first; and those of the states."""
+    runs = [flow.run for flow in test.flows]
+    expansions = [(Expansion(test.system.graph, run.rates, run.initial, run.inputs), run.outputs) for run in runs]
+    found = [node for k in range(depth) for e, outputs in expansions for node in e.coefficients(outputs, k)]
+    return found, set().union(*(expansion.of_states for expansion, _ in expansions))
 
 
 def _add_taylor_coefficients(
-    ideal: Ideal, system: System, tangents: Tangents, names: list[str], effort: Effort
+    ideal: Ideal, test: LocalTest, tangents: Tangents, names: list[str], effort: Effort
 ) -> None:
-    """One order more than the rank needs settles a generic start. A special one gets more, to be safe."""
-    point, depth = tangents.point, tangents.depth + 1
+    """One order more than the rank needs settles a generic start. Many more follow, for a special one.
+
+    Those are cheap, since by then there are finitely many solutions and each coefficient can be reduced.
+    """
+    point, graph = tangents.point, test.system.graph
     assert isinstance(point, Modular)
+    _add_values(ideal, point, test.system.values, names, effort)
     for is_first in (True, False):
-        orders, of_states = taylor_coefficients(system, depth)
-        observed = [node for order in orders for node in order]
-        named = _to_name(system.graph, observed, of_states) if is_first else _to_name(system.graph, observed, set())
+        # A rank that is not full was found by going one order beyond it already.
+        depth = tangents.depth + (not tangents.directions) if is_first else 3 * tangents.depth // 2 + 4
+        observed, of_states = taylor_coefficients(test, depth)
+        named = _to_name(graph, observed, of_states if is_first else set())
         new = [node for node in named if name_of(node) not in ideal.values]
         ideal.extend({name_of(node): int(value) for node, value in zip(new[::-1], point(new[::-1]), strict=True)})
         equations = _Equations(ideal, point, effort, is_reducing=not is_first).of(observed, set(named))
         ideal.add(equations, [], names, effort)
         if ideal.fixed.issuperset(names):
             return
-        depth += depth // 2 + 3
 
 
 def _to_name(graph: Graph, roots: Sequence[Node], of_states: set[Node]) -> list[Node]:

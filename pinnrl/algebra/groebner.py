@@ -136,13 +136,14 @@ class _Basis:
         free = [i for i, monomial in enumerate(monomials) if monomial not in reducers]
         found, batch = np.zeros((0, len(free)), np.int64), _FIRST_BATCH
         while True:
-            is_all = separately or len(rows) <= 1.5 * batch
+            is_all = separately or len(rows) <= 2 * batch
             remainders = self._remainders(pivots, targets, len(monomials), None if is_all else batch)[free].T % PRIME
+            found = found[: 0 if is_all else None]
             tried = len(found) + len(remainders)
             found = remainders if separately else self._echelon(np.vstack([found, remainders]))
             if is_all or len(found) < tried:
                 break
-            batch = tried
+            batch = 3 * tried
         self.effort.zero_tests += len(monomials) + len(rows)
         kept = np.array(monomials, object)[free]
         return [_Row(kept[row != 0].tolist(), row[row != 0]) for row in found]
@@ -171,7 +172,7 @@ class _Basis:
             return rows
         self.effort.spend(len(rows) * int(used.sum()) * (40 + len(rows) / 8))
         reduced, rank = nmod_mat(rows[:, used].tolist(), PRIME).rref()
-        found = np.zeros((rank, len(used)), np.int64)
+        found = np.zeros((rank, rows.shape[1]), np.int64)
         found[:, used] = np.fromiter(map(int, reduced.entries()), np.int64, rank * reduced.ncols()).reshape(rank, -1)
         return found
 

@@ -116,12 +116,12 @@ class Ideal:
         self.basis = found
         return None
 
-    def count(self, names: Collection[str]) -> int:
+    def count(self, names: Collection[str], most: int = _MOST_TWINS) -> int:
         """How many values these variables take together, as the degree of a random linear form's minimal polynomial."""
         gens = dict(zip(self.ring.names(), self.ring.gens(), strict=True))
         form = self.reduce(sum((gens[name] * hashed("form", name) for name in names), self.ring.constant(0)))
         powers = [self.ring.constant(1)]
-        while len(powers) <= _MOST_TWINS:
+        while len(powers) <= most:
             for _ in range(len(powers)):
                 powers.append(self.reduce(powers[-1] * form))
             if (rank := nmod_mat(coefficient_rows(powers), PRIME).rank()) < len(powers):
@@ -131,7 +131,7 @@ class Ideal:
 
 def coefficient_rows(polynomials: Sequence[Polynomial]) -> list[list[int]]:
     """A row for each monomial and a column for each polynomial."""
-    terms = [polynomial.to_dict() for polynomial in polynomials]
+    terms = [{bytes(monomial): value for monomial, value in p.terms()} for p in polynomials]
     return [[each.get(monomial, 0) for each in terms] for monomial in {m: None for each in terms for m in each}]
 
 

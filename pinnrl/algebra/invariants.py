@@ -19,6 +19,7 @@ from pinnrl.algebra.symmetries import Samples, whole_vectors
 from pinnrl.algebra.system import System, TooHard
 
 _MOST_MONOMIALS = 350
+_MOST_PAIRED = 8
 _MOST_FIBRES = 14
 _HIGHEST_DEGREE = 4
 _MOST_CANDIDATES = 300
@@ -65,17 +66,20 @@ class Finder:
         pool = [self._notation.whole(gen) for gen in self._notation.ring.gens()[: len(self._parameters)]]
         if len(self._settled) == len(self._parameters):
             return Combinations(pool, self._observing(pool), True, self._count is not None)
-        pool += [*self._monomials(), *self._with_parts(candidates)]
+        pool += [*self._monomials(), *self._of_pairs(), *self._with_parts(candidates)]
         best = self._select(pool)
         for degree in range(1, _HIGHEST_DEGREE + 1 if is_thorough else 0):
             is_done = best.is_complete if self._count else best.has_rank
-            longer = [f for f in best.functions if f.length > 2]
-            if is_done and all(self._degree(f) < degree or f.length <= 3 >= self._degree(f) for f in longer):
+            if is_done and not any(self._may_simplify(function, degree) for function in best.functions):
                 break
             with suppress(TooHard):
                 if new := self._by_ansatz(degree, best):
                     best = self._select(pool := pool + new)
         return best
+
+    def _may_simplify(self, function: Fraction, degree: int) -> bool:
+        is_short = function.length <= 2 or (function.length == 3 and self._degree(function) <= 3)
+        return self._complexity(function)[0] > 0 or (not is_short and self._degree(function) >= degree)
 
     def _degree(self, function: Fraction) -> int:
         return sum(int(part.total_degree()) for part in function)
@@ -92,6 +96,12 @@ class Finder:
         for exponents in self.samples.invariant_exponents() if self._rank < len(self._parameters) else ():
             powers = [[gen ** max(sign * k, 0) for gen, k in zip(gens, exponents, strict=False)] for sign in (1, -1)]
             yield Fraction(*(math.prod(part) for part in powers))
+
+    def _of_pairs(self) -> Iterator[Fraction]:
+        """What an exchange or a change of sign keeps."""
+        gens = [g for g, p in zip(self._notation.ring.gens(), self._parameters, strict=False) if p not in self._settled]
+        for first, second in combinations_with_replacement(gens if len(gens) <= _MOST_PAIRED else [], 2):
+            yield from map(self._notation.whole, (first + second, first * second))
 
     def _with_parts(self, candidates: Sequence[Fraction]) -> Iterator[Fraction]:
         """Each without the factors that are determined anyway, and each factor alone."""

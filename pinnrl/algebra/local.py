@@ -69,10 +69,7 @@ class LocalTest:
         for flow, of_starts in zip(self.flows, self._of_starts, strict=True):
             if depth and point.rank(rows) == len(self.unknowns):
                 break
-            chain = point.matrix(len(flow.columns), len(self.unknowns))
-            for i, row in enumerate(jacobian(point, of_starts, self.unknowns)):
-                for j in (self.unknowns.index(column) for column in of_starts[i]):
-                    chain[i, j] = row[j]
+            chain = _chain(point, of_starts, self.unknowns)
             if orders:
                 blocks, is_whole = list(islice(Trajectory(flow, point).sensitivities(orders), orders)), False
             else:
@@ -117,6 +114,15 @@ class LocalTest:
         constant = [*system.values, *(node for flow in self.flows for node in _starts(flow))]
         of_coefficient = (2 * tangents.depth + 1) * _degree(system.graph, moving) * _degree(system.graph, constant)
         return 4 * len(self.unknowns) * max(1, len(self.flows)) * of_coefficient / PRIME
+
+
+def _chain(point: Point, slopes: Sequence[dict[Node, Node]], unknowns: Sequence[Node]) -> Any:
+    matrix, position = point.matrix(len(slopes), len(unknowns)), {node: j for j, node in enumerate(unknowns)}
+    for i, row in enumerate(slopes):
+        for unknown, value in zip(row, point(list(row.values())), strict=True):
+            if unknown in position:
+                matrix[i, position[unknown]] = value
+    return matrix
 
 
 def _starts(flow: Flow) -> list[Node]:

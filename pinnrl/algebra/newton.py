@@ -115,7 +115,7 @@ def least_squares(matrices: np.ndarray, targets: np.ndarray, damping: Any = 0.0)
     count = matrices.shape[2]
     ridge = np.eye(count, count + 1) * (np.zeros(len(matrices)) + damping + 1e-15)[:, None, None]
     stacked = np.concatenate([np.concatenate([matrices, targets[..., None]], axis=2), ridge], axis=1)
-    triangle = np.linalg.qr(np.where(np.abs(stacked) < 1e100, stacked, 0), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.where(np.abs(stacked) < 1e100, stacked, 0), mode="r"))
     square = triangle[:, :count, :count]
     return np.linalg.solve(square + 1e-200 * np.eye(count) * (square == 0), triangle[:, :count, count:])[..., 0]
 

@@ -153,7 +153,7 @@ def _bezout(high: list[Polynomial], low: list[Polynomial], times: Multiplier) ->
 
 def determinant(matrix: list[list[Polynomial]], times: Multiplier) -> Polynomial:
     """By minors, which unlike elimination never makes anything larger than the result."""
-    minors = {(j,): entry for j, entry in enumerate(matrix[0])}
+    minors: dict[tuple[int, ...], Polynomial] = {(j,): entry for j, entry in enumerate(matrix[0])}
     for count, row in enumerate(matrix[1:], 2):
         minors = {
             columns: sum(
@@ -180,7 +180,7 @@ class Fraction(NamedTuple):
         lead = below.leading_coefficient()
         return cls(above / lead, below / lead)
 
-    def __add__(self, other: Any) -> "Fraction":  # type: ignore[override]
+    def __add__(self, other: Any) -> "Fraction":
         shared = self.below.gcd(other.below)
         mine, theirs = self.below / shared, other.below / shared
         return Fraction.of(self.above * theirs + other.above * mine, self.below * theirs)

@@ -46,9 +46,9 @@ def summarise(test: LocalTest, point: Modular, notation: Notation, depth: int, e
                 summary.equations = shown
         summary.is_whole = True
     is_stated = any(set(run.initial.values()) - set(system.nuisances) for run in system.runs)
-    orders = taylor_coefficients(system, min(depth, 8))[0] if is_stated else []
+    taylor = taylor_coefficients(test, min(depth, 8))[0] if is_stated else []
     arguments = [graph.arguments[call][0] for call in system.calls]
-    for nodes in (system.values, [node for order in orders for node in order], arguments):
+    for nodes in (system.values, taylor, arguments):
         for node in nodes[:_MOST_VALUES]:
             with suppress(TooHard):
                 fraction = Notation(graph, graph.leaves([node])).fraction(node, Effort(_EFFORT_OF_A_VALUE))

@@ -137,10 +137,11 @@ def _views_of_fields(fields: Fields, view: View, limit: float) -> tuple[list[Vie
 
 
 def _principal(steps: list[tuple[View, Deepening]], facts: list[Facts]) -> Deepening | None:
-    """The view that describes the experiment: the first with the rank of the tightest bound."""
+    """The view that describes the experiment: one with the rank of the tightest bound, and better a lower one."""
     upper = [each.rank for each in facts if each.is_upper]
     rank = min(upper) if upper else max((each.rank for each in facts), default=0)
-    return next((step for _, step in steps if step.facts.rank == rank), None)
+    matching = (step for _, step in steps if step.facts.rank == rank)
+    return max(matching, key=lambda step: step.facts.is_lower, default=None)
 
 
 def _settled(facts: list[Facts]) -> set[str]:

@@ -38,7 +38,8 @@ def add_relation(
 
     matrix, coefficients = nmod_mat(length, len(groups), PRIME), [coefficient for coefficient, _ in groups]
     for column, (_, members) in enumerate(groups):
-        for row, entry in enumerate(sum(monomial(powers) * factor for powers, factor in members).coeffs()):
+        series: Any = sum(monomial(powers) * factor for powers, factor in members)
+        for row, entry in enumerate(series.coeffs()):
             matrix[row, column] = entry
     if matrix.rank() == len(groups) - 1:
         ideal.add_proportional(coefficients, wanted, effort)

@@ -77,11 +77,8 @@ class Runner:
         """Of equally good fits, the one nearest to the nominal values is reported."""
         point, distance = study.resolved.point, study.resolved.model.ranges.distance_from_nominal
         twins = self.twins_of(point)
-        if (
-            may_restart
-            and len(twins)
-            and distance(nearest := twins[distance(twins).argmin()]) < 0.999 * distance(point)
-        ):
-            if not np.isclose(hints, nearest, rtol=1e-3).all(1).any():
-                raise BetterOptimum(nearest)
+        nearest = min([point, *twins], key=lambda candidate: float(distance(candidate)))
+        is_tried = np.isclose(hints, nearest, rtol=1e-3, atol=0).all(1).any()
+        if may_restart and distance(nearest) < 0.999 * distance(point) and not is_tried:
+            raise BetterOptimum(nearest)
         return replace(study, twins=twins)

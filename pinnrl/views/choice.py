@@ -10,11 +10,12 @@ from pinnrl.algebra.facts import View
 from pinnrl.model.nodes import jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Problem
 from pinnrl.views.dynamics import Solved, as_ode, solve_equations
+from pinnrl.views.fields import fields_view
 from pinnrl.views.formulas import formula_views
 from pinnrl.views.modes import reduce_to_modes
 from pinnrl.views.observables import Observable
 from pinnrl.views.odes import ode_views
-from pinnrl.views.pdes import fields_view, start_view
+from pinnrl.views.start import start_view
 from pinnrl.views.translate import NotAnalytic
 
 

@@ -12,7 +12,7 @@ from pinnrl.algebra.graph import ONE, Node
 from pinnrl.algebra.system import Run, make_run
 from pinnrl.arrays import Floats
 from pinnrl.model.calculus import derivative
-from pinnrl.model.nodes import symbols_in
+from pinnrl.model.nodes import Larger, Switch, symbols_in
 from pinnrl.model.problem import Problem, Sample
 from pinnrl.model.program import Program
 from pinnrl.views.builder import Builder
@@ -48,7 +48,7 @@ def points_view(problem: Problem, shown: Sequence[Observable]) -> View:
 
 
 def static_values(builder: Builder, observable: Observable) -> tuple[list[Node], bool, bool]:
-    """Its values at the points that tell most, whether the others could add nothing, and whether these hold everywhere."""
+    """Its values at the most telling points; whether the others add nothing; whether these hold for all parameters."""
     problem, needed = builder.problem, enough_samples(builder.problem)
     breaks = breaks_in(problem, observable.expression)
     generic = [] if breaks else list(observable.continuous)
@@ -56,12 +56,11 @@ def static_values(builder: Builder, observable: Observable) -> tuple[list[Node],
     most = max(_MOST_POINTS, 2 * needed)
     count = min(needed * others, 2 * most) if observable.continuous else most
     is_whole = needed * others <= count and not breaks if observable.continuous else observable.size <= most
-    values, is_everywhere = [], True
+    deciders = symbols_in(*(node.args[0] if isinstance(node, Switch) else node for node in breaks))
+    values, is_everywhere = [], deciders.isdisjoint(problem.namespace.constants)
     for index, place in enumerate(_places(builder, observable, count)):
         near = {axis: builder.generic(f"{observable.name} {axis} {index}", place.pop(axis)) for axis in generic}
-        expression = at_place(problem, observable.expression, place)
-        if breaks_in(problem, expression):
-            expression, is_everywhere = at_place(problem, observable.expression, place, builder.typical), False
+        expression = at_place(problem, observable.expression, place, builder.typical)
         try:
             if breaks_in(problem, expression):
                 raise NotAnalytic
@@ -149,7 +148,7 @@ def _record_view(problem: Problem, shown: Sequence[Observable]) -> Iterator[View
             for track in usable
             for other in spread_over(problem, observable.continuous[1:], _MOST_TRACKS // len(usable))
         ]
-        if not forms or breaks_in(problem, *(form for form, _ in forms)):
+        if not forms or _is_broken(problem, observable, [form for form, _ in forms]):
             static, is_all, is_everywhere = static_values(builder, observable)
             values, is_upper = values + static * is_everywhere, is_upper and is_all and is_everywhere
             continue
@@ -158,6 +157,11 @@ def _record_view(problem: Problem, shown: Sequence[Observable]) -> Iterator[View
         by_rule |= not observable.continuous
     if runs:
         yield replace(builder.view("record", builder.system(values, runs), is_upper, is_lower=True), by_rule=by_rule)
+
+
+def _is_broken(problem: Problem, observable: Observable, forms: Sequence[sp.Expr]) -> bool:
+    is_moving = not symbols_in(*breaks_in(problem, observable.expression)).isdisjoint(problem.namespace.constants)
+    return bool(breaks_in(problem, *forms)) or (is_moving and any(form.has(Larger) for form in forms))
 
 
 def _run(builder: Builder, name: str, expression: sp.Expr, axis: sp.Symbol, samples: Floats | None) -> Run:

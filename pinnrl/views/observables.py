@@ -31,7 +31,9 @@ class Observable:
         """With only these coordinates, and each point once."""
         kept = [name for name in self.coordinates if name in names]
         columns = [self.coordinates[name] for name in kept]
-        distinct = np.unique(columns[0])[None] if len(kept) == 1 else np.unique(columns, axis=1) if kept else []
+        distinct: Floats = (
+            np.unique(columns[0])[None] if len(kept) == 1 else np.unique(columns, axis=1) if kept else np.zeros(0)
+        )
         continuous = tuple(axis for axis in self.continuous if axis in names)
         return replace(self, coordinates=dict(zip(kept, distinct, strict=True)), continuous=continuous)
 

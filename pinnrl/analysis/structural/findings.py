@@ -20,9 +20,7 @@ def findings(result: "Structural") -> list[Finding]:
 def _not_identifiable(result: "Structural") -> Iterator[Finding]:
     if not (names := result.with_verdict("non")):
         return
-    description, sentences = result.description, []
-    if kept := prose.combinations_of(result, names):
-        sentences.append(f"Only {named(kept)} {'is' if len(kept) == 1 else 'are'} determined, whatever the noise.")
+    description, sentences = result.description, list(filter(None, [prose.only(result, names)]))
     if changes := [prose.symmetry(symmetry) for symmetry in description.symmetries[:3]]:
         sentences.append(f"Nothing observed is altered by {'; or by '.join(changes)}.")
     elif any(result.verdicts[name].basis == "rank" for name in names):
@@ -33,12 +31,10 @@ def _not_identifiable(result: "Structural") -> Iterator[Finding]:
     if description.measure:
         gain = max(description.measure.values())
         best = [state for state, each in description.measure.items() if each == gain]
-        share = "that" if gain == result.dimension else f"{gain} of the {result.dimension} free directions"
-        advice += (
-            f", or also measure {' or '.join(f'`{state}`' for state in best[:4])}, which would remove {share}".replace(
-                "remove that", "identify them at least locally"
-            )
+        effect = (
+            "is enough" if gain == result.dimension else f"removes {gain} of the {result.dimension} free directions"
         )
+        advice += f". Or also measure {' or '.join(f'`{state}`' for state in best[:4])}, which {effect}"
     detail = " ".join(sentences) or "Infinitely many values give the same data, whatever the noise."
     yield Finding(Severity.PROBLEM, f"Even perfect data cannot determine {named(names)}", detail, f"{advice}.")
 
@@ -53,7 +49,7 @@ def _twins(result: "Structural") -> Iterator[Finding]:
         sentences.append(text[0].upper() + text[1:])
     if result.point is not None and result.dimension == 0 and not result.equivalent_points and not result.problem.gaps:
         sentences.append("No twin of this report's point was found within the ranges, but other points have one.")
-    if kept := prose.combinations_of(result, names):
+    if result.description.status == "complete" and (kept := prose.combinations_of(result, names)):
         sentences.append(f"{named(kept, 4)} {'has' if len(kept) == 1 else 'have'} one value only.")
     advice = "Report every solution, or exclude the others by ranges that you can justify."
     title = f"Other, separate values of {named(names)} give the same data"
@@ -81,12 +77,12 @@ def _undecided(result: "Structural") -> Iterator[Finding]:
             f"The search for twins stopped when {result.stopped}.",
             "Raise it: `analyze structural(time_limit = 600)`.",
         )
-    elif any(facts.by_rule and facts.is_lower and facts.unique.issuperset(names) for facts in evidence.facts):
-        reason = "The continuous record has no twin, but it can oscillate, and samples may then fit a faster oscillation too."
+    elif any(facts.by_rule and facts.is_lower for facts in evidence.facts) and evidence.aliases:
+        reason = "The solution can oscillate, and samples on a grid may then fit a faster oscillation too."
     elif any(facts.is_upper and facts.unique.issuperset(names) for facts in evidence.facts):
-        reason = "A continuous record under generic inputs would have no twin. That is not proved for the points and inputs stated."
+        reason = "A continuous record under generic inputs has no twin, but the stated points and inputs may."
     elif any(jets_in(sensor.expression) for sensor in result.problem.sensors):
-        reason = "No nearby values give the same data. No exact method rules out distant ones for these equations and points."
+        reason = "No nearby values give the same data. No exact method rules out distant ones for this experiment."
     else:
         reason = "No nearby values give the same data. A search found no distant ones, which proves nothing."
     yield Finding(Severity.NOTE, f"A distant twin of {named(names)} is not ruled out", reason, advice)
@@ -128,6 +124,6 @@ def _saved_by_ranges(result: "Structural") -> Iterator[Finding]:
 def _generic(result: "Structural") -> Iterator[Finding]:
     if gaps := result.problem.gaps:
         first = gaps[0].cause.partition(", which")[0]
-        detail = f"The spec leaves {counted(len(gaps), 'thing')} generic: {first}{', and so on' * (len(gaps) > 1)}."
+        detail = f"The spec is generic: {first}{f', and {len(gaps) - 1} more' * (len(gaps) > 1)}."
         advice = f"For standard errors and intervals, state them all. To begin, {gaps[0].fix}."
         yield Finding(Severity.NOTE, "Nothing is said of noise or precision", detail, advice)

@@ -1,8 +1,9 @@
 """The course of the analysis: the local test at once, hard algebra in a child, and a numerical rank for the rest."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,20 +13,17 @@ from pinnrl.algebra.facts import Facts, View, survey
 from pinnrl.algebra.system import TooHard
 from pinnrl.algebra.worker import Job, Outcome, started
 from pinnrl.analysis.structural.result import Structural, describe
-from pinnrl.analysis.structural.verdicts import Evidence, Numerical
+from pinnrl.analysis.structural.verdicts import Evidence
 from pinnrl.arrays import Floats
 from pinnrl.model.nodes import jets_in
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
-from pinnrl.views.aliasing import may_alias
 from pinnrl.views.choice import choose_views, is_rational
 from pinnrl.views.observables import observables
 from pinnrl.views.translate import NotAnalytic
 from pinnrl.views.visible import visible_view
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from pinnrl.analysis.study import Study
 
 DEFAULT_TIME_LIMIT = 60.0
@@ -47,7 +45,7 @@ def begin(
         with suppress(NotAnalytic, ZeroDivisionError):
             surveyed |= _surveyed([visible_view(problem, shown)], seed, seconds)
     is_plain = is_rational(problem, shown) or any(
-        v.kind == "points" and v.is_upper and v.system.is_rational for v in views
+        v.kind == "points" and v.is_upper and v.is_deep and v.system.is_rational for v in views
     )
     with started(Job(list(surveyed), fields, seed, time_limit)) as outcome:
         yield Inquiry(problem, progress, list(surveyed.values()), outcome, is_plain)
@@ -63,7 +61,7 @@ def _surveyed(views: Sequence[View], seed: int, seconds: float) -> dict[View, Fa
 
 class Inquiry:
     def __init__(
-        self, problem: Problem, progress: Progress, local: list[Facts], wait: "Callable[[], Outcome]", is_rational: bool
+        self, problem: Problem, progress: Progress, local: list[Facts], wait: Callable[[], Outcome], is_rational: bool
     ) -> None:
         self._problem, self._progress, self._local, self._wait, self._is_rational = (
             problem,
@@ -93,13 +91,12 @@ class Inquiry:
 
     def conclude(self, study: "Study | None") -> Structural:
         problem, outcome = self._problem, self._outcome
-        evidence = Evidence(problem, list(outcome.facts.values()), None, lambda: may_alias(problem))
-        if evidence.undecided:
+        evidence = Evidence(problem, list(outcome.facts.values()))
+        if not evidence.is_exact:
             from pinnrl.analysis.structural.numerical import numerical_rank  # it needs the solver
 
             self._progress("structural: a numerical rank", 0, 0)
-            numerical: Numerical = numerical_rank(problem, evidence.upper_rank, study)
-            evidence = Evidence(problem, evidence.facts, numerical, evidence.may_alias)
+            evidence = replace(evidence, numerical=numerical_rank(problem, evidence.upper_rank, study))
         point = study.resolved.point if study else problem.nominal
         has_point = not any(map(math.isnan, point)) and (study is not None or not problem.has_data)
         twins = study.twins if study else self.twins_of(point) if has_point else None

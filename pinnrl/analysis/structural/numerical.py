@@ -52,21 +52,20 @@ def numerical_rank(problem: Problem, most: int, study: Study | None) -> Numerica
     return Numerical(
         rank,
         len(studies),
+        is_clear,
         frozenset(still),
         frozenset(loose if is_clear else ()),
         frozenset(faint),
         fix=_to_fix(first, count),
-        combinations=[
-            t.replace("−", "-")
-            for t in texts[0]
-            if len(texts) > 1
-            and all(t in other for other in texts)
-            and t.isascii() | ("−" in t)
-            and "…" not in t
-            and "×" not in t
-        ],
+        combinations=_shared(texts),
         keeps=lambda text: _keeps(first, text),
     )
+
+
+def _shared(found: list[list[str]]) -> list[str]:
+    """A combination that comes out the same at several points holds beyond first order."""
+    texts = [text.replace("−", "-") for text in found[0] if len(found) > 1 and all(text in other for other in found)]
+    return [text for text in texts if "…" not in text and "×" not in text]
 
 
 def _studies(problem: Problem, study: Study | None) -> Iterator[Study]:
@@ -112,6 +111,8 @@ def _rank(study: Study, count: int) -> int:
 
 def _has_gap(study: Study) -> bool:
     information, comparison = study.information, study.resolved.comparison
+    if information.rank == len(comparison.fine.root[0]):  # there are too few observations for more
+        return True
     seen, unseen = (
         information.singular[information.is_seen],
         (information.singular + information.errors)[~information.is_seen],

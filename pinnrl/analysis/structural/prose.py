@@ -1,5 +1,7 @@
 """The structural result in words."""
 
+import re
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from pinnrl.algebra.symmetries import Symmetry
@@ -35,10 +37,10 @@ _METHODS = {
         "sensitivities modulo a 50-bit prime (Sedoglavic 2002), and global identifiability by a Gröbner basis "
         "(Faugère 1999) of input-output relations (Dong et al. 2023) and Taylor coefficients (Hong et al. 2020)."
     ),
-    "points": "The observed values were analysed by a rank test and a Gröbner basis (Faugère 1999) modulo a 50-bit prime.",
+    "points": "The observed values were analysed by a rank test and a Gröbner basis (Faugère 1999) modulo a prime.",
     "fields": "The hidden fields were eliminated differentially, for generic conditions.",
     "start": "The observations' first derivatives in time were derived from the equations and analysed exactly.",
-    "symmetries": "Scaling and shift symmetries of the equations, conditions and sensors were found by exact linear algebra.",
+    "symmetries": "Symmetries of the equations, conditions and sensors were found by exact linear algebra.",
 }
 
 
@@ -48,7 +50,7 @@ def basis(verdict: Verdict) -> str:
     if verdict.word == "local" and verdict.evidence == "numerical":
         return "a twin was found and confirmed numerically"
     if verdict.word == "non" and verdict.evidence == "numerical" and verdict.basis != "rank":
-        return "no effect in many digits and orders of the series"
+        return "the exact test, at a start, time or identity that it cannot vouch for"
     chance = f"; chance of error about {number(verdict.error, 1)} or less" if verdict.error else ""
     return _BASES[verdict.basis] + chance
 
@@ -59,19 +61,17 @@ def symmetry(found: Symmetry) -> str:
         return f"changing `{next(iter(changes))}` in any way"
     if found.kind == "flow":
         return "moving at the rates " + joined(f"`{rate}` for `{name}`" for name, rate in changes.items())
-    if found.kind == "shift":
-        steps = {
-            name: {"1": "+ s", "-1": "- s"}.get(k, f"{'-' if k[0] == '-' else '+'} {k.lstrip('-')}*s")
-            for name, k in changes.items()
-        }
-    else:
-        steps = {
-            name: {"1": "* s", "-1": "/ s"}.get(k, f"{'/' if k[0] == '-' else '*'} s^{k.lstrip('-')}")
-            for name, k in changes.items()
-        }
     letter = next(letter for letter in ("s", "λ", "s_", "s__") if letter not in changes)
-    texts = (f"`{name} {step.replace('s', letter)}`" for name, step in steps.items())
-    return f"taking {joined(texts)}, for any `{letter}`"
+    step = _shifted if found.kind == "shift" else _scaled
+    return f"taking {joined(f'`{step(name, int(k), letter)}`' for name, k in changes.items())} for any `{letter}`"
+
+
+def _shifted(name: str, multiple: int, letter: str) -> str:
+    return f"{name} {'+' if multiple > 0 else '-'} {f'{abs(multiple)}*' * (abs(multiple) > 1)}{letter}"
+
+
+def _scaled(name: str, power: int, letter: str) -> str:
+    return f"{name}{'*' if power > 0 else '/'}{letter}{f'^{abs(power)}' * (abs(power) > 1)}"
 
 
 def twin(point: dict[str, float], other: dict[str, float]) -> str:
@@ -81,55 +81,50 @@ def twin(point: dict[str, float], other: dict[str, float]) -> str:
         return abs(first - second) <= 1e-6 * abs(first)
 
     moved = [name for name in point if not is_equal(point[name], other[name])]
-    pairs = [
-        (a, b)
-        for i, a in enumerate(moved)
-        for b in moved[i + 1 :]
-        if is_equal(point[a], other[b]) and is_equal(point[b], other[a])
-    ]
-    negated = [name for name in moved if is_equal(point[name], -other[name])]
-    rest = [name for name in moved if name not in negated and not any(name in pair for pair in pairs)]
-    parts = (
-        [f"exchanging `{a}` with `{b}`" for a, b in pairs] + [f"negating {named(negated)}"] * bool(negated)
-        if negated
-        else [f"exchanging `{a}` with `{b}`" for a, b in pairs]
-    )
-    values = [f"`{name}` from {number(point[name], 4)} to {number(other[name], 4)}" for name in rest[:6]]
-    return joined(
-        parts + [f"moving {joined(values + ['others'] * (len(rest) > 6))}"] * bool(rest)
-        if rest
-        else parts or ["a change too small to show"]
-    )
+    pairs = [(a, b) for a, b in combinations(moved, 2) if is_equal(point[a], other[b]) and is_equal(point[b], other[a])]
+    parts = [f"exchanging `{a}` with `{b}`" for a, b in pairs]
+    if negated := [name for name in moved if is_equal(point[name], -other[name])]:
+        parts.append(f"negating {named(negated)}")
+    if rest := [name for name in moved if name not in negated and not any(name in pair for pair in pairs)]:
+        values = [f"`{name}` from {number(point[name], 4)} to {number(other[name], 4)}" for name in rest[:6]]
+        parts.append(f"moving {joined(values + ['others'] * (len(rest) > 6))}")
+    return joined(parts or ["a change of the unknown initial values"])
 
 
 def sentence(result: "Structural") -> str:
     """For the report's first paragraph."""
-    names, groups = result.problem.names, {word: result.with_verdict(word) for word in WORDS}
-    if len(whole := [word for word, group in groups.items() if group]) == 1:
-        subject = {1: f"`{names[0]}` is", 2: "both parameters are"}.get(len(names), f"all {len(names)} parameters are")
-        text = f"{subject} {WORDS[whole[0]]}"
-    else:
-        order = ("non", "local", "unknown", "at_least_local", "global")
-        text = "; ".join(
-            f"{named(groups[w], 6)} {'is' if len(groups[w]) == 1 else 'are'} {WORDS[w]}" for w in order if groups[w]
-        )
-    kept = combinations_of(result, result.with_verdict("non"))
-    instead = f" Of the former, only {named(kept, 4)} {'is' if len(kept) == 1 else 'are'} determined." if kept else ""
-    instead = instead.replace("Of the former, only", "Only") if len(whole) == 1 else ""
-    return f"With perfect data from this experiment, {text}.{instead}"
+    names = result.problem.names
+    groups = {
+        w: group for w in ("global", "at_least_local", "unknown", "local", "non") if (group := result.with_verdict(w))
+    }
+    parts = [f"{named(group, 6)} {_are(group)} {WORDS[word]}" for word, group in groups.items()]
+    if len(groups) == 1 and len(names) > 1:
+        parts = [f"{'both' if len(names) == 2 else f'all {len(names)}'} parameters are {WORDS[next(iter(groups))]}"]
+    if result.description.status != "bound" and (kept := combinations_of(result, groups.get("non", []))):
+        parts[-1] += f", although {named(kept, 4)} {_are(kept)}"
+    return f"With perfect data from this experiment, {'; '.join(parts)}."
+
+
+def only(result: "Structural", names: list[str]) -> str:
+    """What is determined in place of these parameters."""
+    if not (kept := combinations_of(result, names)):
+        return ""
+    lead = "At most" if result.description.status == "bound" else "Only"
+    return f"{lead} {named(kept)} {_are(kept)} determined, whatever the noise."
+
+
+def _are(subjects: list[str]) -> str:
+    return "is" if len(subjects) == 1 else "are"
 
 
 def combinations_of(result: "Structural", names: list[str]) -> list[str]:
     """Those that involve any of these parameters."""
+    compound = (text for text in result.combinations if text not in result.problem.names)
+    return [text for text in compound if not set(names).isdisjoint(names_in(text))]
 
-    def words(text: str) -> list[str]:
-        return "".join(letter if letter.isalnum() or letter == "_" else " " for letter in text).split()
 
-    return [
-        text
-        for text in result.combinations
-        if text not in result.problem.names and not set(names).isdisjoint(words(text))
-    ]
+def names_in(combination: str) -> list[str]:
+    return re.findall(r"\w+", combination)
 
 
 def sampling(result: "Structural") -> str:

@@ -10,6 +10,8 @@ import numpy as np
 from pinnrl.algebra.degenerate import Locus
 from pinnrl.algebra.facts import Description
 from pinnrl.analysis.finding import Finding
+from pinnrl.analysis.structural import prose
+from pinnrl.analysis.structural.findings import findings
 from pinnrl.analysis.structural.verdicts import Evidence, Verdict
 from pinnrl.arrays import Floats
 from pinnrl.model.problem import Problem
@@ -83,7 +85,7 @@ class Structural:
             "class_dimension": self.dimension,
             "complex_class_size": self.complex_size,
             "combinations": self.combinations,
-            "combinations_complete": description.is_complete,
+            "combinations_status": description.status,
             "input_output_equations": description.equations,
             "symmetries": [{"kind": each.kind, "changes": each.changes} for each in description.symmetries],
             "fix": self.fix,
@@ -94,14 +96,10 @@ class Structural:
         }
 
     def findings(self) -> list[Finding]:
-        from pinnrl.analysis.structural.findings import findings
-
         return findings(self)
 
     def methods(self) -> str:
-        from pinnrl.analysis.structural.prose import methods
-
-        return methods(self)
+        return prose.methods(self)
 
 
 def describe(
@@ -133,27 +131,43 @@ def describe(
 
 
 def _description(evidence: Evidence) -> tuple[Description, tuple[str, ...]]:
-    """That of the view with the experiment's rank. If there is none, only what the verdicts bear out is kept."""
-    verdicts, names, numerical = evidence.verdicts, evidence.problem.names, evidence.numerical
-    described = [facts for facts in evidence.facts if facts.description and facts.description.combinations]
-    described += [facts for facts in evidence.facts if facts.description]
-    plain = [name for name in names if verdicts[name].word in ("global", "at_least_local")]
-    is_settled = all(verdicts[name].word in ("global", "non") for name in names)
-    for facts in (facts for facts in [*described, *evidence.facts] if facts.rank == evidence.rank):
-        found = facts.description or Description(plain)
-        local = [name for name in names if verdicts[name].word == "local"]
-        combinations = [text for text in found.combinations if text not in local]
-        is_complete = found.is_complete and facts.is_lower and (facts.is_upper or is_settled)
-        is_complete &= not (facts.by_rule and evidence.aliases) and combinations == found.combinations
-        if all(verdicts[name].word == "global" for name in names):
-            combinations, is_complete = plain, True
-        return replace(found, combinations=combinations, is_complete=is_complete), facts.fix
-    upper = next((facts.description for facts in described if facts.is_upper and facts.description), Description())
+    """That of a view with the experiment's rank, and the parameters to fix."""
+    verdicts, names = evidence.verdicts, evidence.problem.names
+    matching = [facts for facts in evidence.facts if facts.rank == evidence.rank]
+    if not matching:
+        return _without_a_view(evidence)
+    facts = max(matching, key=lambda facts: bool(facts.description and facts.description.combinations))
+    found = facts.description or Description(_plain(evidence))
+    if all(verdicts[name].word == "global" for name in names):
+        return replace(found, combinations=names, status="complete"), ()
+    # Twins that the view does not know of may move what it takes to be determined.
+    census = facts.census.twinned if facts.census else frozenset()
+    unseen = {name for name in names if verdicts[name].word == "local" and name not in census}
+    kept = [text for text in found.combinations if unseen.isdisjoint(prose.names_in(text))]
+    is_settled = facts.is_upper or all(verdicts[name].word in ("global", "non") for name in names)
+    is_complete = found.status == "complete" and is_settled and not unseen and evidence.trusts(facts)
+    return replace(found, combinations=kept, status="complete" if is_complete else "partial"), facts.fix
+
+
+def _plain(evidence: Evidence) -> list[str]:
+    return [name for name in evidence.problem.names if evidence.verdicts[name].word in ("global", "at_least_local")]
+
+
+def _without_a_view(evidence: Evidence) -> tuple[Description, tuple[str, ...]]:
+    """An upper view's symmetries still hold, and those of its combinations that the numerical rank bears out."""
+    numerical, plain = evidence.numerical, _plain(evidence)
+    upper = next((f.description for f in evidence.facts if f.is_upper and f.description), Description())
     if numerical is None or numerical.rank is None:
-        return Description(plain, symmetries=upper.symmetries), ()
-    kept = [text for text in upper.combinations if text not in names and numerical.keeps(text)]
-    more = kept if len(plain) + len(kept) >= numerical.rank else [*numerical.combinations] or kept
-    return Description([*plain, *more], symmetries=upper.symmetries), numerical.fix if evidence.rank is not None else ()
+        is_bound = bool(upper.symmetries) and any(
+            f.is_upper and f.rank == len(upper.combinations) for f in evidence.facts
+        )
+        return Description(
+            upper.combinations if is_bound else plain, "bound" if is_bound else "partial", symmetries=upper.symmetries
+        ), ()
+    kept = [text for text in upper.combinations if text not in evidence.problem.names and numerical.keeps(text)]
+    if len(plain) + len(kept) < numerical.rank:
+        kept = [*numerical.combinations] or kept
+    return Description([*plain, *kept], symmetries=upper.symmetries), () if evidence.rank is None else numerical.fix
 
 
 def _is_near(locus: Locus, point: Floats, study: "Study | None") -> bool:
