@@ -1,5 +1,7 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,8 +9,11 @@ from hypothesis import settings
 
 import pinnrl
 from pinnrl import compiler
+from pinnrl.algebra import worker
+from pinnrl.analysis.structural import inquiry
 from pinnrl.files.paths import DataFolder
 from pinnrl.language.source import Source
+from pinnrl.progress import silent
 
 ROOT = Path(__file__).parent.parent
 SPECS = ROOT / "specs"
@@ -49,3 +54,21 @@ def audit(text, analyze=None, **options):
 
 def save(name, **columns):
     np.savetxt(name, np.column_stack(list(columns.values())), delimiter=",", header=",".join(columns), comments="")
+
+
+def structural(text, seed=0):
+    """In this process, which is quicker than a child and shows where a failure lies."""
+
+    @contextmanager
+    def started(job):
+        facts = {}
+        stopped = worker.work(job, facts.__setitem__)
+        yield lambda: worker.Outcome(facts, stopped)
+
+    problem = compiler.check(Source.of("spec.pid", spec(text)), DataFolder(Path.cwd()), "structural").problem
+    with (
+        mock.patch.object(inquiry, "started", started),
+        np.errstate(all="ignore"),
+        inquiry.begin(problem, silent, seed=seed) as running,
+    ):
+        return running.conclude(None)

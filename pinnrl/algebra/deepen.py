@@ -39,12 +39,13 @@ class Deepening:
         self, view: View, facts: Facts, test: LocalTest, tangents: Tangents, report: Callable[[Facts], None]
     ) -> None:
         assert isinstance(tangents.point, Modular)
-        self._view, self.facts, self._test, self._tangents, self._report = view, facts, test, tangents, report
+        self.view, self.facts, self._test, self._tangents, self._report = view, facts, test, tangents, report
         self._system, self._point = view.system, tangents.point
         self._still = {name: node for name, node in view.estimands.items() if name in facts.still}
         self._notation = _notation(view.system, ())
         self._summary: Summary | None = None
         self._found: Combinations | None = None
+        self.is_cut_short = False
         self._fibre: Fibre | None = None
         self._closure: Closure | None = None
         self._candidates: list[Fraction] = []
@@ -68,7 +69,7 @@ class Deepening:
     def _gains(self) -> dict[str, int]:
         system = self._system
         names = dict.fromkeys([*system.unobserved, *(name for run in system.runs for name in run.unobserved)])
-        states = [name for name in names if name not in self._view.predictions][:_MOST_MEASURED]
+        states = [name for name in names if name not in self.view.predictions][:_MOST_MEASURED]
         ranks = {s: LocalTest(system.observing(s)).at(self._point).rank_among(system.parameters) for s in states}
         return {state: rank - self.facts.rank for state, rank in ranks.items() if rank > self.facts.rank}
 
@@ -91,7 +92,7 @@ class Deepening:
         if self.facts.fix:
             finder = Finder(self._test, self._tangents, self._notation, self._is_invariant, None)
             self._describe(symmetries=find_symmetries(finder.samples, self._notation, found.functions))
-        if self._view.is_deep:
+        if self.view.is_deep:
             loci = find_degenerate(self._test, self._tangents, self._notation, found.functions, summary.functions)
             self._describe(degenerate=loci)
 
@@ -128,9 +129,10 @@ class Deepening:
 
     def _find_rational_twins(self, limit: float) -> None:
         system, parameters = self._system, self._system.parameters
-        wanted = system.unknowns if self._view.predictions or self._involves_nuisances() else parameters
+        wanted = system.unknowns if self.view.predictions or self._involves_nuisances() else parameters
         fibre = Search(self._test, self._tangents, wanted, self._note_unique).run(limit)
         if not fibre.is_exact:
+            self.is_cut_short = True
             return
         count = fibre.ideal.count(list(map(name_of, parameters)))
         is_rational = {name: replace(system, values=(node,), runs=()).is_rational for name, node in self._still.items()}
@@ -142,13 +144,13 @@ class Deepening:
             self._follow_twins(fibre, self._combinations(), count, undecided)
 
     def _involves_nuisances(self) -> bool:
-        used = self._system.graph.of_kind(VARIABLE, self._view.quantities.values())
+        used = self._system.graph.of_kind(VARIABLE, self.view.quantities.values())
         return not set(used).isdisjoint(self._system.nuisances)
 
     def _note_unique(self, fibre: Fibre) -> None:
         unique = {name for name, node in self._still.items() if fibre.is_constant(node)}
         is_one_point = fibre.ideal.fixed.issuperset(map(name_of, self._system.unknowns))
-        for name in set(self._view.predictions) & self.facts.still:
+        for name in set(self.view.predictions) & self.facts.still:
             is_output = any(run.unobserved.get(name) in run.outputs for run in self._system.runs)
             unique |= {name} if is_one_point or is_output else set()
         self._learn(unique=frozenset(unique), zero_tests=fibre.zero_tests)
@@ -181,8 +183,9 @@ class Deepening:
         closure = self._closure = close(relax(self._system, self._still), self._point.seed, limit, note)
         if not (undecided := {name: node for name, node in self._still.items() if name not in self.facts.unique}):
             return
+        self.is_cut_short = not closure.fibre.is_exact
         census, search = Census(frozenset(), frozenset(), 0), None
-        if self._view.is_upper:
+        if self.view.is_upper:
             search = TwinSearch(self._system, self._observed(4), list(self._tangents.directions))
             census = search.census(undecided)
             self._learn(census=census, twins=search if census.twinned else None)

@@ -138,7 +138,7 @@ class Eliminator:
                 above, below = (coefficients(part, solved) for part in rate)
                 padded = (part + [line[0] * 0] * (max(len(above), len(below)) - len(part)) for part in (above, below))
                 rate = Fraction.of(*(self._times.homogeneous(part, -line[0], line[1]) for part in padded))
-                self._effort.spend(300 * rate.length)
+                self._times.charge_for_gcd(rate)
         self._rates[state], self._reduced_by[state] = rate, len(self._pivots)
         return rate
 
@@ -177,7 +177,7 @@ def vanishing_factor(parts: list[Polynomial], values: list[int], newest: list[in
         return next((part for part in others if modular(part)(*values) == 0), last)
 
     found = vanishing(parts)
-    effort.spend(300 * len(found))
+    Multiplier(effort).charge_for_gcd([found])
     if len(found) > _MOST_TERMS_FACTORED:
         found, present = found / found.term_content(), used(found)
         if (variable := next((i for i in newest if i in present), None)) is not None:

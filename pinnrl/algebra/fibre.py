@@ -181,7 +181,7 @@ def _to_name(graph: Graph, roots: Sequence[Node], of_states: set[Node]) -> list[
     """Each inverse and each state's coefficient becomes a variable, which keeps the degrees low."""
     return [
         node
-        for node in graph.below(roots)
+        for node in graph.below(roots, set(graph.leaves(roots)))
         if (node in of_states and graph.arguments[node]) or (graph.kinds[node] == POWER and graph.data[node] < 0)
     ]
 

@@ -131,7 +131,7 @@ class Ideal:
 
 def coefficient_rows(polynomials: Sequence[Polynomial]) -> list[list[int]]:
     """A row for each monomial and a column for each polynomial."""
-    terms = [{bytes(monomial): value for monomial, value in p.terms()} for p in polynomials]
+    terms = [{tuple(map(int, monomial)): value for monomial, value in p.terms()} for p in polynomials]
     return [[each.get(monomial, 0) for each in terms] for monomial in {m: None for each in terms for m in each}]
 
 

@@ -12,6 +12,7 @@ from pinnrl.algebra.graph import Ring
 from pinnrl.algebra.groebner import Effort
 
 Polynomial = Any
+_EFFORT_OF_A_GCD = 300  # for each term, as multiplications
 
 
 def context(names: Iterable[str], is_modular: bool, ordering: str = "lex") -> Any:
@@ -113,6 +114,9 @@ class Multiplier:
         self._effort.spend(3 * len(first) * len(second) + 100)
         return first * second
 
+    def charge_for_gcd(self, polynomials: Iterable[Polynomial]) -> None:
+        self._effort.spend(_EFFORT_OF_A_GCD * sum(map(len, polynomials)))
+
     def homogeneous(self, parts: Sequence[Polynomial], above: Polynomial, below: Polynomial) -> Polynomial:
         """The numerator of the polynomial with these coefficients at above/below."""
         total, power = parts[-1], below
@@ -134,6 +138,7 @@ def resultant(first: Polynomial, second: Polynomial, variable: int, times: Multi
     matrix = _bezout(high, low, times)
     for _ in range(2):
         for row in matrix:
+            times.charge_for_gcd(row)
             if any(not entry.is_zero() for entry in row) and not (shared := common_factor(row)).is_constant():
                 row[:] = [entry / shared for entry in row]
                 yield shared
@@ -203,10 +208,10 @@ class Fractions(Ring):
         return self.whole(self._ring.constant(value if isinstance(self._ring, fmpq_mpoly_ctx) else residue(value)))
 
     def multiply(self, first: Fraction, second: Fraction) -> Fraction:
-        self._effort.spend(300 * (first.length + second.length))
+        self._times.charge_for_gcd([*first, *second])
         return Fraction.of(*map(self._times, first, second))
 
     def power(self, base: Fraction, exponent: int) -> Fraction:
         count = abs(exponent)
-        self._effort.spend(300 * math.comb(max(map(len, base)) + count - 1, count))
+        self._effort.spend(_EFFORT_OF_A_GCD * math.comb(max(map(len, base)) + count - 1, count))
         return Fraction.of(*(part**count for part in (base if exponent > 0 else base[::-1])))

@@ -81,8 +81,10 @@ def equation_text(polynomial: Polynomial, signals: Mapping[int, str], notation: 
     order = sorted(signals, key=lambda i: (-len(signals[i]), signals[i]))
     for powers, coefficient in reversed(list(collect(primitive(polynomial), order))):
         monomial = ring.term(exp_vec=[dict(zip(order, powers, strict=True)).get(i, 0) for i in range(ring.nvars())])
-        if len(coefficient) == 1 or monomial.is_one():
+        if coefficient.is_constant() or monomial.is_one():
             terms.append(expanded(coefficient * monomial, labels))
+        elif len(coefficient) == 1:
+            terms.append(f"{expanded(coefficient, labels)}*{expanded(monomial, labels)}")
         else:
             sign = -1 if all(value < 0 for value in coefficient.coeffs()) else 1
             terms.append(f"{'-' * (sign < 0)}({expanded(sign * coefficient, labels)})*{expanded(monomial, labels)}")

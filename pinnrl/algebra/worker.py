@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -23,7 +24,7 @@ from pinnrl.algebra.system import TooHard
 
 MEMORY_CAP = 3 * 2**30
 _EFFORT_A_SECOND = 2e8
-_SIDE_EFFORT = 1e8  # for a view that can only strengthen the evidence
+_SIDE_EFFORT_A_SECOND = 2e6  # for work that seldom ends at all unless it ends soon
 
 
 @dataclass(frozen=True)
@@ -92,39 +93,44 @@ def main() -> None:
         sys.stdout.buffer.flush()
 
     try:
-        work(job, lambda index, facts: send({index: facts}))
+        send(work(job, lambda index, facts: send({index: facts})))
     except MemoryError:
         return
     except Exception as failure:
         send(f"it failed ({type(failure).__name__}: {failure})"[:200])
-    else:
-        send("")
 
 
 @np.errstate(all="ignore")
-def work(job: Job, report: Callable[[int, Facts], None]) -> None:
-    limit, views, equations = _EFFORT_A_SECOND * job.seconds, dict(enumerate(job.views)), list[str]()
+def work(job: Job, report: Callable[[int, Facts], None]) -> str:
+    """Says why the work is unfinished, if more time could finish it."""
+    steps = [step for step in _steps(job, report) if not step.facts.has_hidden_identity]
+    principal = _principal(steps)
+    if principal:
+        principal.outline()
+    for step in sorted(steps, key=lambda step: step is not principal):
+        view = step.view
+        if view.is_deep and (step is principal or step.facts.still - _settled([other.facts for other in steps])):
+            is_main = step is principal and (view.kind != "points" or view.system.is_rational)
+            with suppress(TooHard):
+                step.find_twins(job.seconds * (_EFFORT_A_SECOND if is_main else _SIDE_EFFORT_A_SECOND))
+        if step is principal:
+            step.describe()
+    is_cut_short = principal and principal.is_cut_short and principal.view.kind != "points"
+    return f"it had done the work that fits the time limit of {job.seconds:g} s" if is_cut_short else ""
+
+
+def _steps(job: Job, report: Callable[[int, Facts], None]) -> Iterator[Deepening]:
+    views, equations = dict(enumerate(job.views)), list[str]()
     if job.fields:
         with suppress(TooHard):
-            made, equations = _views_of_fields(*job.fields, limit / 10)
+            made, equations = _views_of_fields(*job.fields, _SIDE_EFFORT_A_SECOND * job.seconds)
             views = dict(enumerate(made, len(views))) | views
-    steps = []
     for index, view in views.items():
         with suppress(ZeroDivisionError, TooHard):
             facts, test, tangents = survey(view, job.seed, job.seconds)
             facts = with_description(facts, equations=equations) if view.kind == "fields" else facts
             report(index, facts)
-            steps.append((view, Deepening(view, facts, test, tangents, lambda f, i=index: report(i, f))))  # type: ignore[misc]
-    steps = [(view, step) for view, step in steps if not step.facts.has_hidden_identity]
-    principal = _principal(steps, [step.facts for _, step in steps])
-    if principal:
-        principal.outline()
-    for view, step in sorted(steps, key=lambda pair: pair[1] is not principal):
-        if view.is_deep and (step is principal or step.facts.still - _settled([other.facts for _, other in steps])):
-            with suppress(TooHard):
-                step.find_twins(limit if step is principal and view.kind != "points" else min(limit, _SIDE_EFFORT))
-        if step is principal:
-            step.describe()
+            yield Deepening(view, facts, test, tangents, partial(report, index))
 
 
 def _views_of_fields(fields: Fields, view: View, limit: float) -> tuple[list[View], list[str]]:
@@ -136,12 +142,11 @@ def _views_of_fields(fields: Fields, view: View, limit: float) -> tuple[list[Vie
     return views, found.equations
 
 
-def _principal(steps: list[tuple[View, Deepening]], facts: list[Facts]) -> Deepening | None:
+def _principal(steps: list[Deepening]) -> Deepening | None:
     """The view that describes the experiment: one with the rank of the tightest bound, and better a lower one."""
-    upper = [each.rank for each in facts if each.is_upper]
-    rank = min(upper) if upper else max((each.rank for each in facts), default=0)
-    matching = (step for _, step in steps if step.facts.rank == rank)
-    return max(matching, key=lambda step: step.facts.is_lower, default=None)
+    upper = [step.facts.rank for step in steps if step.facts.is_upper]
+    rank = min(upper) if upper else max((step.facts.rank for step in steps), default=0)
+    return max((step for step in steps if step.facts.rank == rank), key=lambda step: step.facts.is_lower, default=None)
 
 
 def _settled(facts: list[Facts]) -> set[str]:

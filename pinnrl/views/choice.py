@@ -30,7 +30,7 @@ def choose_views(problem: Problem, shown: Sequence[Observable]) -> tuple[list[Vi
         else:
             with suppress(NotAnalytic, ZeroDivisionError):
                 fields = fields_view(problem, solved, shown)
-            views += _of_pde(problem, solved, shown, has_fields=fields is not None)
+            views += _of_pde(problem, solved, shown)
     return views, fields
 
 
@@ -38,12 +38,11 @@ def _is_ode(problem: Problem, solved: Solved) -> bool:
     return all(set(axes) <= {solved.axis.symbol} for axes in problem.namespace.state_axes.values())
 
 
-def _of_pde(problem: Problem, solved: Solved, shown: Sequence[Observable], has_fields: bool) -> Iterator[View]:
+def _of_pde(problem: Problem, solved: Solved, shown: Sequence[Observable]) -> Iterator[View]:
     try:
         yield from ode_views(problem, reduce_to_modes(problem, solved, shown))
     except NotAnalytic:
-        if not has_fields or problem.system.boundary:
-            yield start_view(problem, solved, shown)
+        yield start_view(problem, solved, shown)
 
 
 def is_rational(problem: Problem, shown: Sequence[Observable]) -> bool:

@@ -91,10 +91,12 @@ def _derivatives(problem: Problem, solved: Solved, probe: _Probe, order: int) ->
     if not across or not without_initial(solved.names, problem.system):
         yield from ([time] * k for k in range(order + 1))
         return
-    for in_time in range(max(highest for highest, _ in solved.highest.values()) + 1):
-        most = _HIGHEST_MIXED if in_time else _HIGHEST_IN_SPACE
+    in_time = max(highest for highest, _ in solved.highest.values())
+    has_hidden = len(solved.highest) > len(problem.sensors) and len(across) == 1
+    for k in range(in_time + 1 + 2 * has_hidden):
+        most = _HIGHEST_IN_SPACE - 2 * k if has_hidden or not k else _HIGHEST_MIXED
         for count in range(most + 1 if len(across) == 1 else 3):
-            yield from ([time] * in_time + list(axes) for axes in combinations_with_replacement(across, count))
+            yield from ([time] * k + list(axes) for axes in combinations_with_replacement(across, count))
 
 
 def _profile_slope(builder: Builder, solved: Solved, jet: Jet, probe: _Probe) -> Node:

@@ -45,7 +45,7 @@ def _twins(result: "Structural") -> Iterator[Finding]:
     sentences = []
     if example := result.example:
         where = "" if result.equivalent_points else "For example, "
-        text = f"{where}{prose.twin(*example)} gives exactly the same data."
+        text = f"{where}{prose.twin(*example, result.point is not None)} gives exactly the same data."
         sentences.append(text[0].upper() + text[1:])
     if result.point is not None and result.dimension == 0 and not result.equivalent_points and not result.problem.gaps:
         sentences.append("No twin of this report's point was found within the ranges, but other points have one.")

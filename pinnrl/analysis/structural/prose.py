@@ -51,7 +51,7 @@ def basis(verdict: Verdict) -> str:
         return "a twin was found and confirmed numerically"
     if verdict.word == "non" and verdict.evidence == "numerical" and verdict.basis != "rank":
         return "the exact test, at a start, time or identity that it cannot vouch for"
-    chance = f"; chance of error about {number(verdict.error, 1)} or less" if verdict.error else ""
+    chance = f"; chance of error about {number(verdict.error, 1).removeprefix('1×')} or less" if verdict.error else ""
     return _BASES[verdict.basis] + chance
 
 
@@ -74,7 +74,7 @@ def _scaled(name: str, power: int, letter: str) -> str:
     return f"{name}{'*' if power > 0 else '/'}{letter}{f'^{abs(power)}' * (abs(power) > 1)}"
 
 
-def twin(point: dict[str, float], other: dict[str, float]) -> str:
+def twin(point: dict[str, float], other: dict[str, float], has_values: bool) -> str:
     """How a twin differs from its point: as an exchange or a change of sign if it is one, else by its values."""
 
     def is_equal(first: float, second: float) -> bool:
@@ -87,7 +87,9 @@ def twin(point: dict[str, float], other: dict[str, float]) -> str:
         parts.append(f"negating {named(negated)}")
     if rest := [name for name in moved if name not in negated and not any(name in pair for pair in pairs)]:
         values = [f"`{name}` from {number(point[name], 4)} to {number(other[name], 4)}" for name in rest[:6]]
-        parts.append(f"moving {joined(values + ['others'] * (len(rest) > 6))}")
+        parts.append(
+            f"moving {joined(values + ['others'] * (len(rest) > 6))}" if has_values else f"adjusting {named(rest)}"
+        )
     return joined(parts or ["a change of the unknown initial values"])
 
 
