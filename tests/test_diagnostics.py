@@ -36,11 +36,9 @@ MISTAKES = [
     ("sin(pi*x)", "-" * 300 + "x", "-" * 100 + "x", "200 levels"),
     ("= 0.1 in", "= 0,1 in", ",", "with a point"),
     ("= 0.1 in", "= 0 in", "0", "outside its range"),
-    ("= 0.1 in", "in", "alpha", "no nominal value"),
     ("(0, inf)", "(1, 0)", "(1, 0)", "empty"),
     ("state u", "stat u", "stat", "did you mean `state`"),
     ("state u", "state u, v", "v", "as many equations as states"),
-    (INITIAL, "", "u", "no initial condition"),
     (INITIAL, f"{INITIAL} | initial u_t = 0", "initial u_t = 0", "surplus"),
     (INITIAL, f"{INITIAL} | initial u = 1", "initial u = 1", "already"),
     (BOUNDARY, "boundary u = 0 at x = 0", "u", "no boundary condition at x = 1"),
@@ -53,7 +51,14 @@ MISTAKES = [
     ("normal(0.01)", "normal(0)", "0", "must be positive"),
     ("normal(0.01)", "normal(0, 1)", "normal(0, 1)", "one argument"),
     ("normal(0.01)", "nromal(1)", "nromal", "did you mean `normal`"),
-    (END, "", "probes", "no noise model"),
+    (END, f"{END} | analyze structural(time_limit = 0)", "0", "seconds"),
+    (END, f"{END} | let f(c)", "f", "no value"),
+    (END, f"{END} | input f(c)", "f", "function of the time axis"),
+    (END, f"{END} | let c | parameter d = c", "c", "generic constant"),
+    (END, f"{END} | sample z ~ alpha over k = [0, 1] size 3", "z", "total probability"),
+    (END, f"{END} | sample z ~ exp(-alpha*k) over k in (0, inf) size 3", "z", "total probability"),
+    (END, f"{END} | sample z ~ 1 over x = [0] size 3", "x", "new name"),
+    (END, f"{END} | sample z ~ 0.5 over k = [0, 0] size 3", "[0, 0]", "twice"),
     (END, f"{END} | let alpha = 1", "alpha", "already declared"),
     (END, f"{END} | let u_x = 1", "u_x", "derivative"),
     (END, f"{END} | let pi = 3", "pi", "reserved"),
@@ -87,6 +92,25 @@ def test_a_mistake_gets_its_place_cause_and_fix(old, new, marked, words):
     assert words in f"{found.cause} {found.fix}"
 
 
+GENERIC = [
+    ("= 0.1 in", "in", "alpha", "no nominal value"),
+    (INITIAL, "", "u", "no initial condition"),
+    (BOUNDARY, "", "u", "no boundary condition"),
+    (END, "", "probes", "no noise model"),
+    (END, f"{END} | let c", "c", "no value"),
+    (END, f"{END} | input v", "v", "no data"),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "marked", "words"), GENERIC)
+def test_a_generic_spec_is_enough_for_structural_and_for_nothing_else(old, new, marked, words):
+    text = HEAT.replace(old, new, 1)
+    assert len(checked(text).gaps) == 1
+    (found,) = refusal(f"{text} | analyze structural, fisher").diagnostics
+    assert found.span.text == marked
+    assert words in found.cause
+
+
 NOT_YET = [
     (END, f"{END} | prior alpha ~ normal(1, 1)", "prior"),
     (END, f"{END} | jump u = 0 at t = 0.5", "jump"),
@@ -94,7 +118,7 @@ NOT_YET = [
     (END, f"{END} | claim alpha = 1", "claim"),
     (END, f"{END} | sample z ~ 1 over k = [0] size 3", "sample"),
     (END, f"{END} | initial steady", "steady"),
-    (END, f"{END} | analyze structural", "structural"),
+    (END, f"{END} | analyze region", "region"),
     (END, f"{END} | parameter k(x) = 1 knots 3", "knots"),
     (END, f"{END} | covariate s | parameter k = 1 per s", "per"),
     (BOUNDARY, "boundary periodic x", "periodic"),
@@ -105,7 +129,7 @@ NOT_YET = [
     ("probes = u", "probes = mean(u, x, 0, 1)", "mean"),
     ("x = [0.25,", "x = [alpha,", "position"),
     ('x in [0, 1] unit "m"', "x in [0, 1] spherical", "spherical"),
-    (EQUATION, "equation u_tt = alpha*u_xx", "u_tt"),
+    (EQUATION, "equation u_tt = alpha*u_xx | initial u_t = 0", "u_tt"),
     (EQUATION, "equation u_t = -alpha*u_x", "without diffusion"),
     (EQUATION, "equation u_t^2 = alpha*u_xx", "nonlinear"),
     (EQUATION, f"{EQUATION} + (if t > alpha then 1 else 0)", "jumps"),

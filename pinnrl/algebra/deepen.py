@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from pinnrl.algebra.degenerate import find_degenerate
+from pinnrl.algebra.exchanges import find_exchanges
 from pinnrl.algebra.facts import Facts, View, with_description
 from pinnrl.algebra.fibre import Fibre, Search, taylor_coefficients
 from pinnrl.algebra.fields import Modular, is_opaque
@@ -130,9 +132,10 @@ class Deepening:
     def _find_rational_twins(self, limit: float) -> None:
         system, parameters = self._system, self._system.parameters
         wanted = system.unknowns if self.view.predictions or self._involves_nuisances() else parameters
-        fibre = Search(self._test, self._tangents, wanted, self._note_unique).run(limit)
+        is_hopeless = cache(self._is_all_exchanges)
+        fibre = Search(self._test, self._tangents, wanted, self._note_unique, is_hopeless).run(limit)
         if not fibre.is_exact:
-            self.is_cut_short = True
+            self.is_cut_short = not is_hopeless()
             return
         count = fibre.ideal.count(list(map(name_of, parameters)))
         is_rational = {name: replace(system, values=(node,), runs=()).is_rational for name, node in self._still.items()}
@@ -142,6 +145,18 @@ class Deepening:
         self._is_invariant, self._fibre = fibre.is_constant, fibre
         if undecided := {name: node for name, node in self._still.items() if name not in self.facts.unique}:
             self._follow_twins(fibre, self._combinations(), count, undecided)
+
+    def _is_all_exchanges(self) -> bool:
+        """Notes the exchanges, and says whether they settle every name and are too many to go on with."""
+        undecided = {name: node for name, node in self._still.items() if name not in self.facts.unique}
+        names = [name for name, node in undecided.items() if node in self._system.parameters and self.view.is_upper]
+        exchanges = find_exchanges(self._test, self._tangents, names)
+        if twinned := frozenset(name for pair in exchanges.pairs for name in pair):
+            point = {name: domain.typical for name, domain in exchanges.domains.items()}
+            twins = [point | {a: point[b], b: point[a]} for a, b in exchanges.pairs]
+            self._learn(multiple=twinned, census=Census(twinned, frozenset(), 0, (point, twins[0])), twins=exchanges)
+            self._is_invariant = _equal_at(self._system, point, *twins)
+        return twinned == undecided.keys() and exchanges.count > _MOST_FOLLOWED
 
     def _involves_nuisances(self) -> bool:
         used = self._system.graph.of_kind(VARIABLE, self.view.quantities.values())
@@ -159,7 +174,7 @@ class Deepening:
         """A real twin needs real initial values too, which is certain if it has an odd number of them."""
         system, held = self._system, list(self._tangents.directions)
         total = fibre.ideal.count(list(map(name_of, system.unknowns))) if count > 1 else 1
-        if total > _MOST_FOLLOWED or not any(node not in held for node in system.parameters):
+        if total > _MOST_FOLLOWED or all(node in held for node in system.parameters):
             return
         if found.is_complete and total // count % 2 and not self._involves_nuisances():
             twins = Continuation(
@@ -167,7 +182,9 @@ class Deepening:
             )
         else:
             twins = Continuation(system, [*found.system.values, *self._observed(1)], found.system.values, held, total)
-        self._learn(census=twins.census(undecided), twins=twins)
+        census, earlier = twins.census(undecided), self.facts.census
+        if not earlier or census.twinned >= earlier.twinned:
+            self._learn(census=census, twins=twins)
 
     def _observed(self, spare_orders: int) -> list[Node]:
         coefficients = taylor_coefficients(self._test, self._tangents.depth + spare_orders)[0]
@@ -240,8 +257,13 @@ def _notation(system: System, nuisances: Sequence[Node]) -> Notation:
     )
 
 
-def _equal_at(system: System, first: dict[str, float], second: dict[str, float]) -> Callable[[Node], bool]:
+def _equal_at(system: System, *twins: dict[str, float]) -> Callable[[Node], bool]:
     graph = system.graph
-    moving = [node for node in system.parameters if graph.data[node] in first]
-    points = np.array([[point[graph.data[node]] for node in moving] for point in (first, second)])
-    return lambda node: bool(is_same(*Equations(graph, [node], moving)(points, {})[0]).all())
+    moving = [node for node in system.parameters if graph.data[node] in twins[0]]
+    points = np.array([[twin[graph.data[node]] for node in moving] for twin in twins])
+
+    def is_equal(node: Node) -> bool:
+        values = Equations(graph, [node], moving)(points, {})[0]
+        return bool(is_same(values, values[0]).all())
+
+    return is_equal

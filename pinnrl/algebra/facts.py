@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pinnrl.algebra.degenerate import Locus
+from pinnrl.algebra.exchanges import Exchanges
 from pinnrl.algebra.fields import Balls, Modular, is_opaque, precisely
 from pinnrl.algebra.graph import CALL, VARIABLE, Node
 from pinnrl.algebra.local import LocalTest, Tangents
@@ -67,7 +68,7 @@ class Facts:
     count: int | None = None  # of the complex parameter points that share their data, the free ones held
     zero_tests: int = 0
     census: Census | None = None
-    twins: Continuation | TwinSearch | None = None
+    twins: Continuation | TwinSearch | Exchanges | None = None
     description: Description | None = None
 
 

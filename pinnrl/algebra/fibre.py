@@ -14,7 +14,7 @@ from flint import fmpq
 from pinnrl.algebra.derivatives import Expansion
 from pinnrl.algebra.elimination import Eliminator
 from pinnrl.algebra.fields import Modular
-from pinnrl.algebra.graph import CALL, POWER, Graph, Node, Ring
+from pinnrl.algebra.graph import CALL, POWER, VARIABLE, Graph, Node, Ring
 from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.ideal import Ideal
 from pinnrl.algebra.local import LocalTest, Tangents
@@ -43,6 +43,8 @@ class Fibre:
     def is_constant(self, node: Node) -> bool:
         """Whether it is known to have one value at all twins. Of a call, that is known only if its argument has."""
         graph = self.point.graph
+        if graph.kinds[node] == VARIABLE:
+            return name_of(node) in self.ideal.fixed or name_of(node) not in self.ideal.values
         with suppress(TooHard):
             arguments = (graph.arguments[leaf][0] for leaf in graph.leaves([node]) if graph.kinds[leaf] == CALL)
             return all(map(self.is_constant, arguments)) and self.ideal.is_constant(self.fraction(node))
@@ -69,11 +71,17 @@ class _Settled(Exception): ...
 class Search(Effort):
     """Either method can be hopeless where the other is quick, so elimination pauses now and then to try the other.
 
-    It is the effort of the elimination. Each tighter fibre goes to `report` at once, since time may run out.
+    It is the effort of the elimination. Each tighter fibre goes to `report` at once, since time may run out. Before
+    each try of the Taylor coefficients, `gives_up` may end the search.
     """
 
     def __init__(
-        self, test: LocalTest, tangents: Tangents, wanted: Collection[Node], report: Callable[[Fibre], None]
+        self,
+        test: LocalTest,
+        tangents: Tangents,
+        wanted: Collection[Node],
+        report: Callable[[Fibre], None] = lambda _: None,
+        gives_up: Callable[[], bool] = lambda: False,
     ) -> None:
         super().__init__(_FIRST_PAUSE)
         assert isinstance(tangents.point, Modular)
@@ -81,7 +89,7 @@ class Search(Effort):
         self._names = list(map(name_of, wanted))
         values = dict(zip(map(name_of, test.unknowns), map(int, self._point(test.unknowns)), strict=True))
         self.fibre = Fibre(self._point, Ideal(values, list(map(name_of, tangents.directions))), False, 0)
-        self._limit = 0.0
+        self._limit, self._gives_up = 0.0, gives_up
 
     def run(self, limit: float) -> Fibre:
         """The fibre is exact, unless that takes more effort than the limit."""
@@ -105,6 +113,8 @@ class Search(Effort):
             self._try_taylor(min(self._limit, self.spent * (10 if self._tangents.depth <= _SHALLOW else 0.1)))
 
     def _try_taylor(self, allowed: float) -> None:
+        if self._gives_up():
+            raise _Settled
         ideal, effort = self.fibre.ideal.copy(), Effort(allowed)
         with suppress(TooHard):
             _add_taylor_coefficients(ideal, self._test, self._tangents, self._names, effort)

@@ -39,7 +39,7 @@ def fibre_of(system: System, seed: object) -> tuple[Tangents, Fibre]:
     """Of a system without runs."""
     test = LocalTest(system)
     tangents = test.at(Modular(system.graph, seed))
-    fibre = Search(test, tangents, system.unknowns, lambda _: None).run(_FIBRE_EFFORT)
+    fibre = Search(test, tangents, system.unknowns).run(_FIBRE_EFFORT)
     if not fibre.is_exact:
         raise TooHard
     return tangents, fibre

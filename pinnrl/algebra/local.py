@@ -64,21 +64,26 @@ class LocalTest:
 
     def at(self, point: Point, orders: int = 0) -> Tangents:
         """From so many Taylor coefficients of each run, or else from as many as it takes."""
-        point(self.system.values)
-        rows, depth, is_final = jacobian(point, self._of_values, self.unknowns), 0, True
-        for flow, of_starts in zip(self.flows, self._of_starts, strict=True):
+        rows, depth, is_final = self.rows(point, orders), orders, not orders
+        for flow, of_starts in zip(self.flows, self._of_starts, strict=True) if not orders else ():
             if depth and point.rank(rows) == len(self.unknowns):
                 break
             chain = _chain(point, of_starts, self.unknowns)
-            if orders:
-                blocks, is_whole = list(islice(Trajectory(flow, point).sensitivities(orders), orders)), False
-            else:
-                blocks, is_whole = self._blocks(flow, point, chain, rows)
-            rows = rows + [row for block in blocks for row in (block * chain).tolist()]
+            blocks, is_whole = self._blocks(flow, point, chain, rows)
+            rows = rows + _rows(block * chain for block in blocks)
             depth, is_final = max(depth, len(blocks)), is_final and is_whole
         free = point.null_space(rows, len(self.unknowns))
         directions = {self.unknowns[column]: vector for column, vector in free.items()}
         return Tangents(point, self.unknowns, directions, depth, is_final or not directions)
+
+    def rows(self, point: Point, orders: int) -> list[list[Any]]:
+        """The Jacobian of the values, and then of each run's first coefficients."""
+        point(self.system.values)
+        rows = jacobian(point, self._of_values, self.unknowns)
+        for flow, of_starts in zip(self.flows, self._of_starts, strict=True) if orders else ():
+            chain = _chain(point, of_starts, self.unknowns)
+            rows += _rows(block * chain for block in islice(Trajectory(flow, point).sensitivities(orders), orders))
+        return rows
 
     def _blocks(self, flow: Flow, point: Point, chain: Any, earlier: list) -> tuple[list, bool]:
         """From a generic start, an order that adds nothing to the rank is followed by no other that does.

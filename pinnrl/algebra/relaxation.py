@@ -119,7 +119,7 @@ def close(relaxed: Relaxed, seed: object, limit: float, report: Callable[[Closur
         system = relaxed.system
         test = LocalTest(system)
         tangents = test.at(Modular(system.graph, seed))
-        closure = Closure(relaxed, test, tangents, Search(test, tangents, system.unknowns, lambda _: None).run(limit))
+        closure = Closure(relaxed, test, tangents, Search(test, tangents, system.unknowns).run(limit))
         report(closure)
         if all(map(closure.knows, relaxed.estimands.values())):
             break
