@@ -62,7 +62,11 @@ def local_tests(problem):
     if not model:
         return f"{1e3 * own:.1f} ms", "", ""
     other = statistics.median(seconds for _, seconds in theirs)
-    return f"{1e3 * own:.1f} ms", f"{1e3 * other:.1f} ms", f"{other / own:.1f}" + " (ranks differ)" * (ours[0][0] != theirs[0][0])
+    return (
+        f"{1e3 * own:.1f} ms",
+        f"{1e3 * other:.1f} ms",
+        f"{other / own:.1f}" + " (ranks differ)" * (ours[0][0] != theirs[0][0]),
+    )
 
 
 def whole_process(spec):

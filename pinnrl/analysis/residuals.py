@@ -10,7 +10,9 @@ from scipy import sparse, special
 from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import number
 from pinnrl.arrays import Floats, Indices
-from pinnrl.model.problem import Axis, Problem, Sensor, Variable
+from pinnrl.model.outputs import Sensor
+from pinnrl.model.problem import Problem
+from pinnrl.model.symbols import Axis, Variable
 
 LEVEL = 1e-3
 

@@ -10,7 +10,8 @@ import numpy as np
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved
 from pinnrl.inference.information import Information
-from pinnrl.model.problem import Problem, Variable
+from pinnrl.model.problem import Problem
+from pinnrl.model.symbols import Variable
 from pinnrl.progress import Progress
 
 

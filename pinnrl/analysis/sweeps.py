@@ -12,7 +12,8 @@ from pinnrl.kernels.elements import node_positions
 from pinnrl.kernels.packing import USUAL_LENGTH
 from pinnrl.kernels.prediction import Predictor
 from pinnrl.model.nodes import jets_in
-from pinnrl.model.problem import Axis, Output, Sensor, Variable
+from pinnrl.model.outputs import Output, Sensor
+from pinnrl.model.symbols import Axis, Variable
 
 MOST_SERIES = 8
 _CURVE_POINTS = 128

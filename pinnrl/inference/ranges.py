@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnrl.arrays import Floats, Mask
-from pinnrl.model.problem import Parameter
+from pinnrl.model.symbols import Parameter
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.prediction import Prediction, Predictor
 from pinnrl.kernels.resolution import Resolution
 from pinnrl.model.nodes import symbols_in
-from pinnrl.model.problem import Output, Problem
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Problem
 
 _REMEMBERED = 6
 _ROUNDING = 2.0**-51  # no datum is more exact than this, so a perfect fit has a noise scale above zero
@@ -130,15 +131,7 @@ class StatisticalModel:
 
     def effort(self, at: Linearisation) -> float:
         """Roughly the microseconds of one evaluation, counted and not timed so that results stay reproducible."""
-        columns, solve = 1 + len(self._columns), at.prediction.solve
-        effort = 0.02 * self.size * columns
-        if solve and (evolution := self.problem.evolution):
-            fields, elements = len(evolution.fields), self.resolution.elements
-            step = (
-                elements * fields * (3 + columns * fields) if elements else 1 + fields**2 * (fields + 3 * columns) / 100
-            )
-            effort += float((60 + step * solve.steps[0]).sum())
-        return effort
+        return 0.02 * self.size * (1 + len(self._columns)) + self.predictor.effort(at.prediction, self.resolution)
 
     def why_undefined(self, at: Linearisation, only: Output | None = None) -> str:
         """Why the first point has no cost, or why one quantity has no value or gradient there."""

@@ -9,9 +9,10 @@ import sympy as sp
 from pinnrl.arrays import Floats
 from pinnrl.kernels.elements import interpolation, node_positions
 from pinnrl.model.nodes import Comparison, Condition, Jet, Larger, Tabulated, TabulatedSlope, subexpressions
-from pinnrl.model.problem import Axis, Problem
+from pinnrl.model.problem import Problem
 from pinnrl.model.program import Program, evaluate
 from pinnrl.model.solvable import is_fixed
+from pinnrl.model.symbols import Axis
 
 _SAMPLES = 2**14 + 1
 _MISFIT = 0.02  # of a function's range

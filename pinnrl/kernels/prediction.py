@@ -10,7 +10,8 @@ from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.probes import Fields, place_probes
 from pinnrl.kernels.resolution import Resolution
 from pinnrl.model.nodes import jets_in
-from pinnrl.model.problem import Output, Problem, rows_of
+from pinnrl.model.outputs import Output, rows_of
+from pinnrl.model.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Predictor:
 
     def around(self, resolution: Resolution, point: Floats) -> Resolution:
         return self._solver.around(resolution, point) if self._solver else resolution
+
+    def effort(self, prediction: Prediction, resolution: Resolution) -> float:
+        """Roughly the microseconds of the first member's solves."""
+        return self._solver.effort(prediction.solve.steps[0], resolution) if self._solver and prediction.solve else 0.0
 
     def __call__(self, points: Floats, resolution: Resolution, roughly: bool = False) -> Prediction:
         """With `roughly`, formulas are rounded a little wrongly, to show what rounding costs."""

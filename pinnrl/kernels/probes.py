@@ -8,7 +8,8 @@ import sympy as sp
 
 from pinnrl.arrays import Floats, Indices, Mask
 from pinnrl.model.nodes import Jet, jets_in, symbols_in
-from pinnrl.model.problem import Evolution, Output, Problem
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Evolution, Problem
 
 
 @dataclass(frozen=True)

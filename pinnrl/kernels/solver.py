@@ -18,8 +18,9 @@ from pinnrl.kernels.packing import initial_values, padded_rows, setting_of
 from pinnrl.kernels.probes import Experiment, Fields, Probes
 from pinnrl.kernels.resolution import ODE_TOLERANCE, PDE_TOLERANCE, Resolution
 from pinnrl.model.nodes import Record, symbols_in
-from pinnrl.model.problem import Axis, End, Evolution, Problem
+from pinnrl.model.problem import End, Evolution, Problem
 from pinnrl.model.program import Program
+from pinnrl.model.symbols import Axis
 
 _WORTH_A_THREAD = 100  # element steps
 _CAUSES = {
@@ -109,6 +110,11 @@ class Solver:
         values[(statuses == Status.BACKWARD).any(1)] = np.nan
         failures = [self._failure(*pair) if pair[0].any() else "" for pair in zip(statuses, reached, strict=True)]
         return Fields(values, failures, np.nan_to_num(roughness.sum(1)), summaries[..., 2])
+
+    def effort(self, steps: Floats, resolution: Resolution) -> float:
+        fields, elements, columns = len(self._evolution.fields), resolution.elements, 1 + len(self._parameters)
+        step = elements * fields * (3 + columns * fields) if elements else 1 + fields**2 * (fields + 3 * columns) / 100
+        return float((60 + step * steps).sum())
 
     def _failure(self, statuses: Floats, reached: Floats) -> str:
         index = int(np.flatnonzero(statuses)[0])

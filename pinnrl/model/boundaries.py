@@ -9,7 +9,8 @@ from pinnrl.language.diagnostics import Errors, error, unsupported
 from pinnrl.model.linear import solve_linear
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Jet, jets_in
-from pinnrl.model.problem import Axis, End, Relation
+from pinnrl.model.problem import End, Relation
+from pinnrl.model.symbols import Axis
 
 
 def lower_ends(

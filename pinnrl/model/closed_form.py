@@ -12,8 +12,9 @@ from pinnrl.language.diagnostics import error
 from pinnrl.model.calculus import derivative
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import jets_in, symbol
-from pinnrl.model.problem import Axis, Problem, Relation
+from pinnrl.model.problem import Problem, Relation
 from pinnrl.model.program import Program
+from pinnrl.model.symbols import Axis
 from pinnrl.model.typical import centre
 
 _SAMPLES = 600

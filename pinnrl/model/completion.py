@@ -11,8 +11,10 @@ from pinnrl.language.diagnostics import SpecError
 from pinnrl.model.calculus import derivative
 from pinnrl.model.gaps import without_boundary, without_initial
 from pinnrl.model.nodes import Signal, subexpressions, symbol, symbols_in
-from pinnrl.model.problem import Axis, Parameter, Problem, Relation, Sample, Sensor, System
+from pinnrl.model.outputs import Sample, Sensor
+from pinnrl.model.problem import Problem, Relation, System
 from pinnrl.model.states import eliminate_states, rewritten
+from pinnrl.model.symbols import Axis, Parameter
 from pinnrl.model.typical import centre, typical_values
 from pinnrl.untrustworthy import Untrustworthy
 

@@ -13,7 +13,8 @@ from pinnrl.model.gaps import without_boundary
 from pinnrl.model.linear import solve_linear
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Comparison, Divergence, Jet, jets_in, subexpressions
-from pinnrl.model.problem import Axis, Evolution, Relation, System
+from pinnrl.model.problem import Evolution, Relation, System
+from pinnrl.model.symbols import Axis
 
 _OR_SOLVE = "give a closed form with `solution`"
 

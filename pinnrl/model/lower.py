@@ -7,31 +7,34 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from pinnrl.files.paths import DataFolder
-from pinnrl.language.diagnostics import Diagnostic, Errors, SpecError, error, unsupported
+from pinnrl.language.diagnostics import Errors, SpecError, error, unsupported
 from pinnrl.language.source import Source
 from pinnrl.language.syntax import Node
 from pinnrl.model.data import DataFiles, Selection
 from pinnrl.model.expressions import Lowerer
+from pinnrl.model.finish import finish_sensors
 from pinnrl.model.gaps import find_gaps
 from pinnrl.model.inputs import open_input, read_input
 from pinnrl.model.namespace import Declaration, Namespace
 from pinnrl.model.nodes import Record, symbol
+from pinnrl.model.outputs import Sensor
 from pinnrl.model.points import too_many
-from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Problem, Sample, Sensor, Variable
-from pinnrl.model.samples import check_total, lower_sample
-from pinnrl.model.sensors import OutputLowerer, check_noise, noise_scales
+from pinnrl.model.priors import lower_priors
+from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Problem
+from pinnrl.model.samples import lower_sample
+from pinnrl.model.sensors import OutputLowerer, noise_scales
 from pinnrl.model.states import eliminate_states
+from pinnrl.model.symbols import Variable
 from pinnrl.model.system import check_counts, lower_system
 from pinnrl.model.variables import lower_axis, lower_parameter
 
 T = TypeVar("T")
 
 _NOT_LOWERED = {
-    **{word: f"`{word}`" for word in ("jump", "prior", "require", "claim", "per", "replicates")},
+    **{word: f"`{word}`" for word in ("jump", "require", "claim", "per")},
     **dict.fromkeys(["knots", "over"], "an unknown function (`knots`)"),
     "steady": "`initial steady`",
     "periodic": "`boundary periodic`",
-    "random": "`at random`",
 }
 
 
@@ -49,12 +52,8 @@ def lower(
         check_counts(lowerer, problem.system)
         _check_sensors(problem)
         problem = _for_numbers(_close_time_axis(problem))
-    for sensor in problem.sensors:
-        with errors.collect():
-            if isinstance(sensor, Sample):
-                check_total(problem, sensor)
-            elif not problem.gaps and not sensor.continuous:
-                check_noise(problem, sensor, scales[sensor.name])
+    with errors.collect():
+        problem = problem if errors.any else finish_sensors(problem, scales, errors)
     errors.raise_any()
     return problem, planned
 
@@ -98,7 +97,7 @@ class _Statements:
         outputs = OutputLowerer(lowerer, axes, files, experiment)
         scales = noise_scales(lowerer, self.statements, errors)
         sensors = self._each(["sensor"], lambda d: _lower_sensor(outputs, d, scales, selections)).values()
-        samples = self._each(["sample"], lambda declaration: lower_sample(lowerer, declaration.statement))
+        samples = self._each(["sample"], lambda declaration: lower_sample(outputs, declaration.statement))
         quantities = self._each(["quantity"], lambda declaration: outputs.quantity(declaration.statement))
         self._check_not_empty()
         problem = Problem(
@@ -116,10 +115,11 @@ class _Statements:
             constants=lowerer.constants(),
             system=system,
             evolution=None,
-            sensors=(*(sensor for sensor, _ in sensors), *samples.values()),
+            sensors=tuple(sensor for sensor, _ in (*sensors, *samples.values())),
             quantities=tuple(quantities.values()),
             records={record: rows for record, (rows, _) in inputs.items()},
-            files=tuple(use for _, use in (*inputs.values(), *sensors) if use),
+            files=tuple(use for _, use in (*inputs.values(), *sensors, *samples.values()) if use),
+            priors=lower_priors(lowerer, self.statements, errors),
             # A faulty condition is left out of the system, and must not be reported as missing too.
             gaps=() if errors.any else find_gaps(names, self.statements, system),
         )
@@ -182,20 +182,9 @@ def _close_time_axis(problem: Problem) -> Problem:
 
 def _for_numbers(problem: Problem) -> Problem:
     """Prepares the numeric analyses, or notes what they cannot take; `structural` may still run then."""
-    beyond: list[Diagnostic] = []
-    for sensor in problem.sensors:
-        if isinstance(sensor, Sample):
-            fix = "add `analyze structural`, which can do without numbers"
-            beyond += unsupported(sensor.span, "numeric analyses of a `sample`", fix).diagnostics
-        elif sensor.continuous:
-            axis = sensor.continuous[0]
-            feature = f"numeric analyses of a continuous record: `{sensor.name}` has no points in `{axis}`"
-            fix = f'say where it is measured, with `at {axis} = […]` or `from "file.csv"`'
-            beyond += unsupported(sensor.span, feature, fix).diagnostics
     try:
-        problem = eliminate_states(problem)
+        return eliminate_states(problem)
     except SpecError as refusal:
         if not refusal.is_unsupported:
             raise
-        beyond += refusal.diagnostics
-    return replace(problem, unsupported=tuple(beyond))
+        return replace(problem, unsupported=refusal.diagnostics)

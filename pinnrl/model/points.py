@@ -11,7 +11,8 @@ from pinnrl.language.diagnostics import SpecError, error, unsupported
 from pinnrl.language.source import Span
 from pinnrl.language.syntax import Node
 from pinnrl.model.expressions import Lowerer
-from pinnrl.model.problem import MOST_OBSERVATIONS, Axis
+from pinnrl.model.problem import MOST_OBSERVATIONS
+from pinnrl.model.symbols import Axis
 
 
 def too_many(span: Span) -> SpecError:

@@ -1,7 +1,7 @@
 """The checked, frozen form of a spec."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,35 +14,12 @@ from pinnrl.language.source import Source, Span
 from pinnrl.language.syntax import Node
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Jet, Record
+from pinnrl.model.outputs import Output, Sensor, rows_of
+from pinnrl.model.priors import Prior
 from pinnrl.model.program import Rows
+from pinnrl.model.symbols import Axis, Parameter, Variable
 
 MOST_OBSERVATIONS = 10_000_000
-
-
-@dataclass(frozen=True)
-class Variable:
-    symbol: sp.Symbol
-    unit: str
-    span: Span = field(compare=False)
-
-    @property
-    def name(self) -> str:
-        return self.symbol.name
-
-
-@dataclass(frozen=True)
-class Axis(Variable):
-    lower: float
-    upper: float
-
-
-@dataclass(frozen=True)
-class Parameter(Variable):
-    nominal: float  # NaN if it is left generic
-    lower: float
-    upper: float
-    includes_lower: bool
-    includes_upper: bool
 
 
 @dataclass(frozen=True)
@@ -54,37 +31,6 @@ class FileUse:
     sha256: str
     rows: int
     left_out: int
-
-
-@dataclass(frozen=True, eq=False)
-class Output(Variable):
-    """An expression at `size` points, each with a value for every coordinate (axis or covariate) it needs."""
-
-    expression: sp.Expr
-    coordinates: Mapping[sp.Symbol, Floats]
-    size: int
-
-
-@dataclass(frozen=True, eq=False)
-class Sensor(Output):
-    noise_sd: sp.Expr  # may use the sensor's own symbol, and those of `columns`
-    columns: Mapping[sp.Symbol, Floats]
-    data: Floats | None
-    continuous: tuple[sp.Symbol, ...]  # the axes along which it is observed everywhere
-
-
-@dataclass(frozen=True, eq=False)
-class Sample(Sensor):
-    """Draws from a distribution. The expression is the probability of each listed outcome, or the density."""
-
-    outcome: Axis
-    draws: int
-
-
-def rows_of(outputs: Sequence[Output]) -> list[slice]:
-    """Where each output lies when all are listed in order."""
-    ends = np.cumsum([output.size for output in outputs]).tolist()
-    return [slice(end - output.size, end) for output, end in zip(outputs, ends, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -160,6 +106,7 @@ class Problem:
     quantities: tuple[Output, ...]
     records: Mapping[Record, Rows]
     files: tuple[FileUse, ...]
+    priors: tuple[Prior, ...]
     gaps: tuple[Diagnostic, ...]  # what is left generic
     unsupported: tuple[Diagnostic, ...] = ()  # what else keeps the numeric analyses from running
 

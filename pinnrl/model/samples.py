@@ -7,18 +7,21 @@ import sympy as sp
 
 from pinnrl.language.diagnostics import error, unsupported
 from pinnrl.language.syntax import Node
-from pinnrl.model.expressions import Lowerer
 from pinnrl.model.nodes import symbol
+from pinnrl.model.outputs import Sample
 from pinnrl.model.points import lower_list
-from pinnrl.model.problem import Axis, Problem, Sample
+from pinnrl.model.problem import FileUse, Problem
 from pinnrl.model.program import evaluate
+from pinnrl.model.sensors import OutputLowerer
+from pinnrl.model.symbols import Axis
 from pinnrl.model.typical import typical_values
 from pinnrl.model.variables import lower_interval
 
 _TOTAL_TOLERANCE = 1e-4
 
 
-def lower_sample(lowerer: Lowerer, statement: Node) -> Sample:
+def lower_sample(outputs: OutputLowerer, statement: Node) -> tuple[Sample, FileUse | None]:
+    lowerer = outputs.lowerer
     name, formula, names = statement[0], statement[1], lowerer.names
     if source := statement.find("source"):
         raise unsupported(source.span, "fitting a `sample` to draws from a file", "write `size N` instead")
@@ -47,7 +50,7 @@ def lower_sample(lowerer: Lowerer, statement: Node) -> Sample:
         continuous=() if listed else (variable,),
         outcome=Axis(variable, "", outcome.span, *ends),
         draws=int(draws),
-    )
+    ), None
 
 
 def check_total(problem: Problem, sample: Sample) -> None:

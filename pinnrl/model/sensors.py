@@ -12,9 +12,11 @@ from pinnrl.language.syntax import Node
 from pinnrl.model.data import DataFiles, Selection, located
 from pinnrl.model.expressions import Lowerer
 from pinnrl.model.nodes import ColumnValue, jets_in, symbol, symbols_in
+from pinnrl.model.outputs import Output, Sensor
 from pinnrl.model.points import lies_outside, lower_at, outside, too_many
-from pinnrl.model.problem import MOST_OBSERVATIONS, Axis, FileUse, Output, Problem, Sensor
+from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Problem
 from pinnrl.model.program import evaluate
+from pinnrl.model.symbols import Axis
 
 _LATER_FAMILIES = ("lognormal", "log_laplace", "student", "laplace", "poisson", "negative_binomial", "binomial")
 

@@ -10,7 +10,8 @@ from pinnrl.language.diagnostics import Errors
 from pinnrl.model.closed_form import substitute_solution, verify_solution
 from pinnrl.model.evolution import in_fields, lower_evolution
 from pinnrl.model.nodes import jets_in
-from pinnrl.model.problem import Output, Problem
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Problem
 from pinnrl.model.solvable import check_solvable
 
 AnOutput = TypeVar("AnOutput", bound=Output)

@@ -10,7 +10,8 @@ from pinnrl.language.syntax import Node
 from pinnrl.model.expressions import Lowerer
 from pinnrl.model.nodes import Jet, jets_in
 from pinnrl.model.points import lower_list
-from pinnrl.model.problem import Axis, Relation, System
+from pinnrl.model.problem import Relation, System
+from pinnrl.model.symbols import Axis
 
 
 def lower_system(

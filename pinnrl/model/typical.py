@@ -5,7 +5,8 @@ import math
 import numpy as np
 import sympy as sp
 
-from pinnrl.model.problem import Parameter, Problem
+from pinnrl.model.problem import Problem
+from pinnrl.model.symbols import Parameter
 
 
 def typical_values(problem: Problem, random: np.random.Generator, spread: float) -> dict[sp.Symbol, float]:

@@ -7,7 +7,7 @@ from pinnrl.language.syntax import Node
 from pinnrl.model.expressions import Lowerer
 from pinnrl.model.namespace import Declaration
 from pinnrl.model.nodes import symbol
-from pinnrl.model.problem import Axis, Parameter
+from pinnrl.model.symbols import Axis, Parameter
 
 
 def lower_interval(lowerer: Lowerer, interval: Node) -> tuple[float, float]:

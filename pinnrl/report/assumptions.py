@@ -6,7 +6,9 @@ from pinnrl.analysis.results import Results
 from pinnrl.analysis.wording import counted, joined, named, number, unit_text
 from pinnrl.kernels.elements import NODE_COUNT
 from pinnrl.model.gaps import without_boundary, without_initial
-from pinnrl.model.problem import Parameter, Problem, Sample, Sensor
+from pinnrl.model.outputs import Sample, Sensor
+from pinnrl.model.problem import Problem
+from pinnrl.model.symbols import Parameter
 
 _REFERENCES = {
     "Bates and Watts 1988": (

@@ -10,7 +10,8 @@ from pinnrl.algebra.facts import View
 from pinnrl.algebra.graph import Graph, Node
 from pinnrl.algebra.system import Domain, Run, System
 from pinnrl.model.nodes import jets_in
-from pinnrl.model.problem import Output, Problem
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Problem
 from pinnrl.model.typical import typical_values
 from pinnrl.views.observables import Place
 from pinnrl.views.places import at_place

@@ -10,7 +10,9 @@ from pinnrl.model.gaps import jets_of_equations
 from pinnrl.model.linear import solve_linear
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Jet, jets_in, symbol
-from pinnrl.model.problem import Axis, Output, Problem
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Problem
+from pinnrl.model.symbols import Axis
 from pinnrl.views.observables import Observable
 from pinnrl.views.translate import NotAnalytic
 

@@ -13,7 +13,8 @@ from pinnrl.algebra.system import Run, make_run
 from pinnrl.arrays import Floats
 from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import Larger, Switch, symbols_in
-from pinnrl.model.problem import Problem, Sample
+from pinnrl.model.outputs import Sample
+from pinnrl.model.problem import Problem
 from pinnrl.model.program import Program
 from pinnrl.views.builder import Builder
 from pinnrl.views.observables import Observable, Place, enough_samples, spread_over, tracks

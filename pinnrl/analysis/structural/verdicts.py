@@ -8,7 +8,8 @@ from functools import cached_property
 from pinnrl.algebra.facts import Facts
 from pinnrl.model.gaps import without_boundary, without_initial
 from pinnrl.model.nodes import jets_in, symbols_in
-from pinnrl.model.problem import Output, Problem
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Problem
 from pinnrl.views.aliasing import may_alias
 
 _STRENGTH = ("proof", "probabilistic", "numerical")

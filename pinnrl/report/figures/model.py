@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from pinnrl.analysis import sweeps
 from pinnrl.analysis.study import Study
 from pinnrl.arrays import Floats
-from pinnrl.model.problem import Sensor
+from pinnrl.model.outputs import Sensor
 from pinnrl.report.figures import canvas
 from pinnrl.report.figures.canvas import COLOURS, FAINT, HALF, MANY_POINTS, MARKERS, WHOLE, Picture, label, picture
 
