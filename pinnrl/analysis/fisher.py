@@ -30,6 +30,10 @@ class Fisher:
         return self.study.relative(self.study.sd)
 
     @property
+    def sd_without_priors(self) -> dict[str, float]:
+        return self.study.by_name(self.study.without_priors.sd.tolist())
+
+    @property
     def inflation(self) -> Floats:
         """Each parameter's bound over what it would be were the others known; NaN for a quantity."""
         with np.errstate(invalid="ignore"):
@@ -48,7 +52,7 @@ class Fisher:
         information = self.study.information
         return {
             **{key: getattr(self, key) for key in keys},
-            "sd_without_priors": self.sd,
+            "sd_without_priors": self.sd_without_priors,
             "singular_values": information.singular,
             "singular_value_errors": information.errors,
         }

@@ -19,6 +19,8 @@ _ADVICE = {
     "size": "check the noise model, or estimate its scale with a parameter",
     "serial": "look for a pattern in the residuals that the model misses",
     "means": "check for an offset that the model lacks",
+    "shape": "try another form of density",
+    "prior": "check the prior against its source, and the model against the prior",
 }
 
 
@@ -37,10 +39,9 @@ class Fit:
 
     @property
     def residuals(self) -> Floats:
-        """Data less prediction."""
-        model = self.study.resolved.model
-        assert model.data is not None
-        return model.data - self.study.resolved.at.prediction.values[0, : model.size]
+        """Data less prediction; NaN for the draws from a density."""
+        assert self.study.scatter.misses is not None
+        return self.study.scatter.misses
 
     @property
     def rss(self) -> float:
@@ -48,7 +49,7 @@ class Fit:
 
     @property
     def neg_log_likelihood(self) -> float:
-        return self.study.resolved.model.neg_log_likelihood(self.study.resolved.at)
+        return -self.study.scatter.log_likelihood
 
     def to_json(self) -> dict[str, Any]:
         study = self.study
@@ -72,7 +73,7 @@ class Fit:
         names, model, point = study.problem.names, study.resolved.model, study.resolved.point
         if failed := [check for check in self.checks if not check.passes]:
             evidence = "; ".join(
-                f"{f'for `{c.subject}`, ' if c.subject and c.kind != 'means' else ''}{c.observed} "
+                f"{f'for `{c.subject}`, ' if c.subject and c.kind not in ('means', 'prior') else ''}{c.observed} "
                 f"(p {'< 10⁻¹²' if c.p_value < 1e-12 else '= ' + number(c.p_value, 1)})"
                 for c in failed[:4]
             )
@@ -84,7 +85,7 @@ class Fit:
             found.append(Finding(Severity.PROBLEM, "The residuals contradict the noise model", detail, advice))
         if (freedom := model.degrees_of_freedom) is not None and freedom < 1:
             detail = (
-                f"There are only {counted(model.size, 'observation')}, which the other parameters can match exactly."
+                f"There are only {counted(model.count, 'observation')}, which the other parameters can match exactly."
             )
             advice = "State the noise scale, or add observations."
             found.append(Finding(Severity.PROBLEM, "The noise scale cannot be estimated", detail, advice))
@@ -119,15 +120,18 @@ class Fit:
 
     def methods(self) -> str:
         search = (
-            "Parameters were estimated by maximum likelihood, with a bounded Levenberg–Marquardt method (Moré 1978) "
+            f"Parameters were estimated by maximum likelihood{', priors included' * bool(self.study.problem.priors)}, "
+            "with a bounded Levenberg–Marquardt method (Moré 1978) "
             f"from {counted(self.starts, 'start')}, of which {self.hits} reached the reported optimum. "
         )
         widened = self.study.resolved.model.degrees_of_freedom is not None
+        is_gaussian = all(block.is_gaussian for block in self.study.resolved.model.blocks)
         return (
             (search if self.starts else "Parameters were kept at their nominal values. ")
             + "Standard errors are Cramér–Rao bounds"
             + (", multiplied by √(n/(n − p)) because the noise scale was estimated. " if widened else ". ")
-            + "Residuals were tested for size, lag-one correlation (Durbin and Watson 1950) and group means, each at "
+            + ("Residuals" if is_gaussian else "Quantile residuals (Dunn and Smyth 1996)")
+            + " were tested for size, lag-one correlation (Durbin and Watson 1950) and group means, each at "
             + f"the {percent(LEVEL)} level."
         )
 

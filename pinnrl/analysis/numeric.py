@@ -10,8 +10,10 @@ from pinnrl.analysis.finding import Result
 from pinnrl.analysis.study import Study
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import resolve
+from pinnrl.inference.records import model_of
 from pinnrl.inference.slices import BetterOptimum
 from pinnrl.inference.statistical_model import StatisticalModel
+from pinnrl.model.points import with_seed
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
 from pinnrl.untrustworthy import Untrustworthy
@@ -36,11 +38,12 @@ class Runner:
 
     def run(self, problem: Problem) -> Numeric:
         self.progress("preparing the model", 0, 0)
-        model = StatisticalModel(problem)
         hints = np.zeros((0, len(problem.parameters)))
         restarts = _MOST_RESTARTS if "fit" in self.plan and self.plan["fit"].get("starts") != 0 else 0
+        model = None
         while True:
             try:
+                model = model or model_of(with_seed(problem, self.seed), self.tolerance)
                 return self._run_once(model, hints, may_restart=len(hints) < restarts)
             except BetterOptimum as better:
                 hints = np.vstack([hints, better.point])

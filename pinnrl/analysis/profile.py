@@ -96,7 +96,7 @@ class Profile:
         reach = math.sqrt(self.threshold)
         if (freedom := study.resolved.model.degrees_of_freedom) and self.is_small_sample:
             reach = float(special.stdtrit(freedom, (1 + self.level) / 2))
-        scales = study.resolved.model.noise_scales
+        scales = study.resolved.model.noise_parameters
         values, errors = study.by_name(study.values), study.by_name(study.standard_errors)
         for name, found in self.intervals.items():
             if found.verdict == "bounded" and 0 < errors[name] < np.inf and name not in scales:
@@ -131,7 +131,7 @@ def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
     elif freedom < 1:
         raise Untrustworthy("there are too few observations to estimate the noise scale, so no threshold exists")
     else:
-        cutoff = model.size * math.log1p(special.stdtrit(freedom, (1 + level) / 2) ** 2 / freedom)
+        cutoff = model.count * math.log1p(special.stdtrit(freedom, (1 + level) / 2) ** 2 / freedom)
     if study.noise_is_rounding:
         raise Untrustworthy(
             "the noise is as small as the rounding error of the predictions; state a realistic size for it"

@@ -10,7 +10,7 @@ from scipy import sparse, special
 from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import number
 from pinnrl.arrays import Floats, Indices
-from pinnrl.model.outputs import Sensor
+from pinnrl.model.outputs import Sample, Sensor
 from pinnrl.model.problem import Problem
 from pinnrl.model.symbols import Axis, Variable
 
@@ -19,7 +19,7 @@ LEVEL = 1e-3
 
 @dataclass(frozen=True)
 class Check:
-    kind: str  # "size", "serial" or "means"
+    kind: str  # "size", "serial", "means", "shape" or "prior"
     subject: str
     statistic: float
     p_value: float  # already multiplied by the number of checks of its kind
@@ -32,7 +32,7 @@ class Check:
 
 @dataclass(frozen=True)
 class _Residuals:
-    values: Floats  # over the noise
+    values: Floats  # standard normal but for the fit, if the model holds
     basis: Floats  # orthonormal columns: the directions that the fit has removed from them
     is_scaled: bool  # the noise scale was estimated from them
 
@@ -42,19 +42,27 @@ class _Residuals:
 
 
 def check_residuals(study: Study, is_fitted: bool) -> list[Check]:
-    model, at = study.resolved.model, study.resolved.at
-    values = -at.residual[0, : model.size]
-    root = at.root[0, : model.size] / study.information.lengths * ~study.resolved.comparison.is_faint
+    model, values, directions = study.resolved.model, study.scatter.scores, study.scatter.directions
+    assert values is not None and directions is not None
+    information = study.without_priors.information
+    root = directions / information.lengths * ~study.resolved.comparison.is_faint
     left, singular, _ = np.linalg.svd(root, full_matrices=False)
-    rank = min(int((singular > 1e-12).sum()), study.information.rank - int(model.is_noise_scale.sum()))
-    residuals = _Residuals(values, left[:, : max(rank, 0) * is_fitted], is_fitted and bool(model.is_noise_scale.any()))
+    of_noise = int((model.is_noise_parameter & np.isfinite(information.parameter_sd)).sum())
+    basis = left[:, : max(min(int((singular > 1e-12).sum()), information.rank - of_noise), 0) * is_fitted]
+    if model.priors or not all(block.is_gaussian for block in model.blocks):
+        # Only least squares leaves its residuals at right angles to what it has fitted, as the tests assume.
+        values = values - basis @ (basis.T @ values)
+    residuals = _Residuals(values, basis, is_fitted and model.degrees_of_freedom is not None)
     if residuals.freedom < 1 or study.noise_is_rounding:
         return []
-    checks = []
-    for kind, test in (("size", _sizes), ("serial", _serial), ("means", _means)):
-        found = list(test(study.problem, residuals))
-        checks += [Check(kind, subject, value, min(1.0, p * len(found)), text) for subject, value, p, text in found]
-    return checks
+    tests = {"size": _sizes, "serial": _serial, "means": _means, "shape": _shapes}
+    results = {kind: list(test(study.problem, residuals)) for kind, test in tests.items()}
+    results["prior"] = list(_priors(study, is_fitted))
+    return [
+        Check(kind, subject, value, min(1.0, p * len(found)), text)
+        for kind, found in results.items()
+        for subject, value, p, text in found
+    ]
 
 
 Tested = Iterator[tuple[str, float, float, str]]
@@ -76,6 +84,31 @@ def _sizes(problem: Problem, residuals: _Residuals) -> Tested:
         else:
             above, ratio = special.chdtrc(freedom, squares), math.sqrt(squares / freedom)
         yield subject, ratio, 2 * min(above, 1 - above), f"residuals are {number(ratio)} times the noise"
+
+
+def _shapes(problem: Problem, residuals: _Residuals) -> Tested:
+    """Kolmogorov's test of a density, whose fit would hide any error in size or mean. The fit makes it lenient."""
+    for sensor, rows in problem.sensor_rows.items():
+        if isinstance(sensor, Sample) and sensor.is_density:
+            shares = special.ndtr(np.sort(residuals.values[rows]))
+            gap = float(np.abs(shares - (np.arange(sensor.size) + 0.5) / sensor.size).max() + 0.5 / sensor.size)
+            text = f"the cumulative distribution misses that of the draws by up to {number(gap, 2)}"
+            yield sensor.name, gap, float(special.kolmogorov(math.sqrt(sensor.size) * gap)), text
+
+
+def _priors(study: Study, is_fitted: bool) -> Tested:
+    """Each prior against all else: its miss, over the spread that the fit leaves to that."""
+    at = study.resolved.at
+    rows, misses = at.root[0, at.observed :], at.residual[0, at.observed :]
+    left_over = 1 - is_fitted * (study.information.spread(rows) ** 2).sum(1)
+    model = study.resolved.model
+    freedom = max(model.degrees_of_freedom or 0, 0)
+    widening = math.sqrt(model.count / freedom) if freedom else 1.0
+    for prior, miss, variance in zip(study.problem.priors, misses, left_over, strict=True):
+        if variance > 1e-4:
+            z = float(abs(miss) / math.sqrt(variance) / widening)
+            text = f"the prior of `{prior.symbol}` lies {number(z, 2)} standard errors from what the rest gives"
+            yield prior.symbol.name, z, 2 * float(special.stdtr(freedom, -z) if freedom else special.ndtr(-z)), text
 
 
 def _cells(keys: Floats, rows: slice, count: int) -> tuple[Floats, sparse.csr_array]:
@@ -115,7 +148,9 @@ def _serial(problem: Problem, residuals: _Residuals) -> Tested:
 
 def _orderings(problem: Problem, sensor: Sensor) -> list[Variable]:
     """What to line the observations up along: each axis, and failing those the covariate with the most values."""
-    variables = [problem.coordinates[coordinate] for coordinate in sensor.coordinates]
+    variables = [
+        problem.coordinates[coordinate] for coordinate in sensor.coordinates if coordinate in problem.coordinates
+    ]
     return sorted(variables, key=lambda v: (not isinstance(v, Axis), -len(np.unique(sensor.coordinates[v.symbol]))))
 
 

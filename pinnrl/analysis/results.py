@@ -65,10 +65,14 @@ class Results:
             )
             for cause, names in self.failures_by_cause.items()
         ]
-        if self.study and not (self.structural and self.structural.rank == self.study.information.rank):
+        if self.study and not (self.structural and self.structural.rank == self.study.without_priors.information.rank):
             from pinnrl.analysis.rank import rank_findings
 
             found += rank_findings(self.study)
+        if self.study and self.problem.priors:
+            from pinnrl.analysis.leaning import prior_findings
+
+            found += prior_findings(self.study)
         found += [finding for result in self.analyses.values() for finding in result.findings()]
         return sorted(found, key=lambda finding: finding.severity)
 
@@ -85,5 +89,6 @@ def run_analyses(problem: Problem, plan: Plan, settings: Settings, progress: Pro
             ran = Runner(numeric, settings.seed, settings.tolerance, progress, twins_of).run(problem)
             results = Results(problem, settings, ran.study, ran.analyses, ran.failures)
         if inquiry:
-            results = replace(results, analyses={"structural": inquiry.conclude(results.study), **results.analyses})
+            structural = inquiry.conclude(results.study and results.study.without_priors)
+            results = replace(results, analyses={"structural": structural, **results.analyses})
     return results

@@ -15,7 +15,7 @@ _IDLE_SHARE = 1e-3
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """A share is of a parameter's diagonal entry in the Fisher matrix; it is NaN for a parameter without effect."""
+    """A share is of what the sensors add to a diagonal entry of the Fisher matrix; NaN if they add nothing."""
 
     study: Study
     jacobian: dict[str, Floats]
@@ -37,7 +37,7 @@ class Sensitivity:
         }
 
     def findings(self) -> list[Finding]:
-        in_signal = ~self.study.resolved.model.is_noise_scale
+        in_signal = ~self.study.resolved.model.is_noise_parameter
         idle = [name for name, shares in self.sensor_shares.items() if not (shares[in_signal] >= _IDLE_SHARE).any()]
         if not idle or len(idle) == len(self.sensor_shares):
             return []
@@ -52,8 +52,8 @@ class Sensitivity:
 
 
 def run(study: Study) -> Sensitivity:
-    problem, at, size = study.problem, study.resolved.at, study.resolved.model.size
-    squares = ((at.root[0] * ~study.resolved.comparison.is_faint) ** 2).reshape(-1, size, len(problem.names)).sum(0)
+    problem, at = study.problem, study.resolved.at
+    squares = study.resolved.model.information_by_observation(at) * ~study.resolved.comparison.is_faint
     with np.errstate(invalid="ignore"):
         shares = squares / squares.sum(0)
     time, rows = problem.time.symbol if problem.time else None, problem.sensor_rows

@@ -1,7 +1,7 @@
 """What every numeric analysis starts from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,12 @@ import numpy as np
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved
 from pinnrl.inference.information import Information
+from pinnrl.inference.noise.block import Scatter
 from pinnrl.model.problem import Problem
 from pinnrl.model.symbols import Variable
 from pinnrl.progress import Progress
+
+_LEANS = 1.1
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,26 @@ class Study:
         """Whether the noise is as small as a float's last digit, as when its scale is estimated from exact data."""
         at = self.resolved.at
         return bool(np.sqrt(np.mean((at.prediction.values[0, : self.resolved.model.size] / at.sd[0]) ** 2)) > 1e14)
+
+    @cached_property
+    def without_priors(self) -> "Study":
+        """What the experiment alone says, at the same point."""
+        resolved = self.resolved
+        if not resolved.model.priors:
+            return self
+        models = resolved.model.without_priors(), resolved.finest.without_priors()
+        return replace(self, resolved=Resolved(*models, resolved.comparison.without_priors))
+
+    @cached_property
+    def leaning(self) -> dict[str, float]:
+        """What a prior narrows noticeably, and how many times wider its bound would be without."""
+        with np.errstate(invalid="ignore"):
+            ratios = self.by_name((self.without_priors.sd / self.sd).tolist())
+        return {name: ratio for name, ratio in ratios.items() if ratio > _LEANS}
+
+    @cached_property
+    def scatter(self) -> Scatter:
+        return self.resolved.model.scatter(self.resolved.at, self.seed)
 
     def by_name(self, values: Any) -> dict[str, Any]:
         return dict(zip((estimand.name for estimand in self.estimands), values, strict=True))
@@ -86,4 +109,4 @@ class Study:
         freedom = model.degrees_of_freedom
         if freedom is None:
             return self.sd
-        return self.sd * math.sqrt(model.size / freedom) if freedom > 0 else np.full(len(self.sd), np.inf)
+        return self.sd * math.sqrt(model.count / freedom) if freedom > 0 else np.full(len(self.sd), np.inf)

@@ -35,9 +35,9 @@ class Comparison:
 
     @cached_property
     def _columns(self) -> tuple[Floats, Floats]:
-        return np.linalg.norm(self.fine.root[0], axis=0), np.linalg.norm(
-            self.fine.root[0] - self.coarse.root[0], axis=0
-        )
+        """Without the priors, which would hide the error of what the experiment says."""
+        coarse, fine = (at.root[0, : at.observed] for at in (self.coarse, self.fine))
+        return np.linalg.norm(fine, axis=0), np.linalg.norm(fine - coarse, axis=0)
 
     @cached_property
     def _sizes(self) -> Floats:
@@ -53,17 +53,31 @@ class Comparison:
     def jacobian_error(self) -> float:
         lengths, errors = self._columns
         counts = ~self.is_faint & (errors > 0)
-        return float((errors[counts] / np.maximum(lengths[counts], 1e-9 * errors[counts])).max(initial=0))
+        of_model = float((errors[counts] / np.maximum(lengths[counts], 1e-9 * errors[counts])).max(initial=0))
+        return max(of_model, self.model.quadrature_error / 2)  # that is of the squares
 
     @cached_property
     def information(self) -> Information:
-        root = self.fine.root[0] * ~self.is_faint
-        return Information.of(root, root - self.coarse.root[0] * ~self.is_faint)
+        root = self.cleaned(self.fine)
+        return Information.of(root, root - self.cleaned(self.coarse))
+
+    @cached_property
+    def without_priors(self) -> "Comparison":
+        if not self.model.priors:
+            return self
+        bare = (at.without_priors() for at in (self.coarse, self.fine))
+        return Comparison(self.model.without_priors(), next(bare), next(bare), self.tolerance)
+
+    def cleaned(self, at: Linearisation) -> Floats:
+        """The root, in which only a prior still speaks of a faint column."""
+        root = at.root[0].copy()
+        root[: at.observed, self.is_faint] = 0
+        return root
 
     @cached_property
     def _whitened(self) -> tuple[Floats, Floats]:
-        coarse, fine = (at.prediction.values[0, : self.model.size] / self.fine.sd[0] for at in (self.coarse, self.fine))
-        return fine, fine - coarse
+        coarse, fine = (at.prediction.values[0, : self.model.size] for at in (self.coarse, self.fine))
+        return self.model.whitened(self.fine, fine), self.model.whitened(self.fine, fine - coarse)
 
     @cached_property
     def shift(self) -> float:
@@ -127,7 +141,7 @@ def resolve(model: StatisticalModel, point: Floats, tolerance: float, is_audit: 
     comparison, finest = _compare(model.at(replace(model.resolution, most_steps=None)), point, tolerance)
     for _ in range(_DOUBT_ROUNDS * is_audit):
         solve, resolution = comparison.fine.prediction.solve, finest.resolution
-        is_in_doubt = comparison.information.is_in_doubt or comparison.is_faint.any()
+        is_in_doubt = comparison.without_priors.information.is_in_doubt or comparison.is_faint.any()
         if not (
             solve and is_in_doubt and _can_double(resolution) and finest.effort(comparison.fine) < _OPTIONAL_EFFORT
         ):

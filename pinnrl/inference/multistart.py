@@ -149,12 +149,15 @@ def _nearest_of_the_best(model: StatisticalModel, found: Minima) -> int:
     """Of the optima whose predictions agree with the best one's, the nearest to the nominal values."""
     best = int(found.cost.argmin())
     reference = model.linearise(found.points[best][None])
-    signal = reference.prediction.values[0, : model.size] / reference.sd[0]
-    blur = (0.02 if model.is_solved else 1e-3) + 1e-13 * np.linalg.norm(signal)
+    signal = reference.prediction.values[0, : model.size]
+    blur = (0.02 if model.is_solved else 1e-3) + 1e-13 * np.linalg.norm(model.whitened(reference, signal))
     for member in np.argsort(model.ranges.distance_from_nominal(found.points), kind="stable"):
         if member != best and found.converged[member] and found.cost[member] < found.cost[best] + 10 * blur:
             other = model.linearise(found.points[member][None])
-            if np.linalg.norm(other.prediction.values[0, : model.size] / reference.sd[0] - signal) <= blur:
+            gap = model.whitened(reference, other.prediction.values[0, : model.size] - signal)
+            # A prior is one more observation, whose prediction must agree too.
+            of_priors = other.residual[0, other.observed :] - reference.residual[0, reference.observed :]
+            if np.linalg.norm(np.r_[gap, of_priors]) <= blur:
                 return int(member)
         elif member == best:
             break
@@ -169,7 +172,7 @@ def _slide_to_nominal(resolved: Resolved) -> Floats:
     ranges, stride = model.ranges, 1.0
     ceiling = model.linearise(point[None]).cost[0] + (1e-3 if model.is_solved else 1e-6)
     for _ in range(200):
-        root = model.linearise(point[None]).root[0] * ~resolved.comparison.is_faint
+        root = resolved.comparison.cleaned(model.linearise(point[None]))
         lengths = np.linalg.norm(root, axis=0)
         lengths[lengths == 0] = 1
         free = np.linalg.svd(np.linalg.qr(root / lengths, mode="r"))[2][-nullity:] / lengths

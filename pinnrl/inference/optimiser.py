@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnrl.arrays import Floats, Indices, Mask
+from pinnrl.inference.kinks import with_secants
 from pinnrl.inference.ranges import Ranges
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 from pinnrl.inference.trust_region import bounded_step
@@ -124,6 +125,14 @@ def _evaluate(
             cost = np.where(np.isfinite(stretch + pull.sum(1)), cost + stretch**2, np.inf)
             batch.residual[part, -1], batch.root[part, -1] = np.nan_to_num(stretch), np.nan_to_num(pull)
         system[np.isinf(cost)] = 0
+        if at.kinks:
+            rows_at_kinks, misses = at.kinks
+            held = np.c_[batch.root[part, -1], batch.residual[part, -1]][:, None] * np.isfinite(cost)[:, None, None]
+            others = np.concatenate([np.delete(system, rows_at_kinks, axis=1), held], axis=1)
+            room = bounds[0][part] - at.points, bounds[1][part] - at.points
+            misses = np.where(np.isinf(cost)[:, None], 0.0, misses)
+            with np.errstate(all="ignore"):
+                with_secants(system, rows_at_kinks, misses, others, room, model.ranges.sizes_at(at.points))
         triangle = np.asarray(np.linalg.qr(system, mode="r"))
         rows = slice(triangle.shape[1])
         batch.root[part, rows], batch.residual[part, rows] = triangle[..., :-1], triangle[..., -1]

@@ -1,66 +1,53 @@
-"""Sensors and Gaussian noise over a solution: the likelihood, or the divergence, and a root of the information."""
+"""Sensors and noise over a solution: the likelihood, or the divergence, and a root of the information."""
 
 import copy
-import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from pinnrl.arrays import Floats, Mask
+from pinnrl.inference.linearisation import Linearisation, joined
+from pinnrl.inference.noise.block import Block, Scatter, Signal
+from pinnrl.inference.noise.priors import Priors
+from pinnrl.inference.noise.scales import NoiseParameters
+from pinnrl.inference.noise.table import blocks_of
 from pinnrl.inference.ranges import Ranges
-from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.prediction import Prediction, Predictor
 from pinnrl.kernels.resolution import Resolution
-from pinnrl.model.nodes import symbols_in
 from pinnrl.model.outputs import Output
 from pinnrl.model.problem import Problem
 
+__all__ = ["Linearisation", "StatisticalModel"]
+
 _REMEMBERED = 6
-_ROUNDING = 2.0**-51  # no datum is more exact than this, so a perfect fit has a noise scale above zero
-
-
-@dataclass(frozen=True)
-class Linearisation:
-    """At each point, cost(point + step) ≈ cost + |residual + root @ step|² - |residual|², and information = rootᵀroot.
-
-    The cost is minus twice the log-likelihood, or without data twice the divergence, up to a constant. It is infinite
-    where the model has no value. The first rows of `root` and `residual` are the observations, over their noise.
-    """
-
-    points: Floats
-    cost: Floats
-    root: Floats
-    residual: Floats
-    prediction: Prediction
-    sd: Floats
-
-    def is_defined(self, row: int) -> bool:
-        return bool(np.isfinite(self.prediction.values[0, row] + self.prediction.jacobian[0, row]).all())
 
 
 class StatisticalModel:
-    """A problem's distribution of data, at one resolution. Its predictions list the sensors, then the quantities."""
+    """A problem's distribution of data, at one resolution. Its predictions list the sensors, then the quantities.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.ranges = problem, Ranges.of(problem.parameters)
+    A problem with continuous records goes through `records.model_of`, which gives the last two arguments.
+    """
+
+    def __init__(
+        self, problem: Problem, quadrature_error: float = 0.0, on_more_nodes: Callable[[], Problem] | None = None
+    ) -> None:
+        self.problem, self.ranges, self.quadrature_error = problem, Ranges.of(problem.parameters), quadrature_error
         self.predictor = Predictor(problem, (*problem.sensors, *problem.quantities))
         self.size = sum(sensor.size for sensor in problem.sensors)
         self.resolution, self._rounds_badly = self.predictor.coarsest(), False
         self._recent: dict[object, Prediction] = {}  # shared with the copies at other resolutions
-        symbols = [parameter.symbol for parameter in problem.parameters]
-        self._noise = [Formula(sensor.noise_sd, [*symbols, sensor.symbol]) for sensor in problem.sensors]
-        self._columns = {symbol: column for column, symbol in enumerate(symbols)}
-        stated = (*problem.evolution.dynamics, *problem.evolution.initial) if problem.evolution else ()
-        in_signal = symbols_in(*(sensor.expression for sensor in problem.sensors), *stated)
-        in_noise = symbols_in(*(sensor.noise_sd for sensor in problem.sensors))
-        self.is_noise_scale = np.array([symbol in in_noise - in_signal for symbol in symbols])
-        self._scaled_rows = {column: rows for column in range(len(symbols)) if (rows := self._scaled_by(column)).any()}
-        noise_varies = any(formula.variables for formula in self._noise)
-        self._fixed_sd = None if noise_varies else self._sd(problem.nominal[None], None)[0]
+        with np.errstate(all="ignore"):
+            self.blocks, self.priors = blocks_of(problem), Priors(problem)
+        self._noise = NoiseParameters(problem, self.blocks)
+        self.is_noise_parameter = self._noise.is_noise
         self.data = (
             np.concatenate([s.data for s in problem.sensors if s.data is not None]) if problem.has_data else None
         )
-        self._target: tuple[Floats, Floats] | None = None
+        self._aims: list[Any] | None = None
+        self._on_more_nodes = on_more_nodes and cache(lambda: StatisticalModel(on_more_nodes()))
 
     @property
     def is_solved(self) -> bool:
@@ -68,17 +55,29 @@ class StatisticalModel:
         return self.problem.evolution is not None
 
     @property
-    def noise_scales(self) -> list[str]:
-        return [name for name, is_scale in zip(self.problem.names, self.is_noise_scale, strict=True) if is_scale]
+    def noise_parameters(self) -> list[str]:
+        return [name for name, is_noise in zip(self.problem.names, self.is_noise_parameter, strict=True) if is_noise]
+
+    @property
+    def count(self) -> int:
+        """The observations and draws, with their replicates but without continuous records."""
+        return sum(sensor.count for sensor in self.problem.sensors if not sensor.is_record)
 
     @property
     def degrees_of_freedom(self) -> int | None:
-        """Where a noise scale is estimated, the observations less the other parameters."""
-        return self.size - int((~self.is_noise_scale).sum()) if self.is_noise_scale.any() else None
+        """Where a noise scale is estimated, the observations less the other parameters. A record has no such count."""
+        if not self._noise.is_scale.any() or any(sensor.is_record for sensor in self.problem.sensors):
+            return None
+        return self.count - int((~self.is_noise_parameter).sum())
 
     def at(self, resolution: Resolution) -> "StatisticalModel":
         other = copy.copy(self)
-        other.resolution, other._target = resolution, None
+        other.resolution, other._aims = resolution, None
+        return other
+
+    def without_priors(self) -> "StatisticalModel":
+        other = copy.copy(self)
+        other.priors = Priors(replace(self.problem, priors=()))
         return other
 
     def finer(self) -> "StatisticalModel":
@@ -92,7 +91,8 @@ class StatisticalModel:
 
     def second_opinion(self) -> "StatisticalModel":
         """A model whose numerical errors are other than this one's, and not larger."""
-        return self.finer() if self.is_solved else self.rounding_badly()
+        model = self._on_more_nodes().at(self.resolution) if self._on_more_nodes else self
+        return model.finer() if self.is_solved else model.rounding_badly()
 
     def predict(self, points: Floats) -> Prediction:
         """The last few single solves are remembered, since error control keeps returning to them."""
@@ -107,93 +107,77 @@ class StatisticalModel:
         return prediction
 
     def linearise(self, points: Floats, bounds: tuple[Floats, Floats] | None = None) -> Linearisation:
-        """With `bounds`, each parameter that only multiplies the noise first takes its best value within them."""
-        prediction, (mean, variance) = self.predict(points), self._aim()
+        """`bounds` mark a search: the root then serves its steps, and noise scales first take their best values."""
+        prediction, terms = self.predict(points), []
+        points = points.copy() if bounds else points
         with np.errstate(all="ignore"):
-            misses = prediction.values[:, : self.size] - mean
-            sd, sd_slopes = (self._fixed_sd, None) if self._fixed_sd is not None else self._sd(points, prediction)
-            if bounds and self._scaled_rows and sd_slopes is not None:
-                points = self._rescale(points.copy(), bounds, misses**2 + variance, sd, sd_slopes)
-            residual, root = misses / sd, prediction.jacobian[:, : self.size] / sd[..., None]
-            squares = residual**2 + variance / sd**2
-            cost = squares.sum(1)
-            if sd_slopes is not None:
-                cost += 2 * np.log(sd).sum(1)
-                root = np.concatenate([root, math.sqrt(2) * sd_slopes], axis=1)
-                residual = np.concatenate([residual, (1 - squares) / math.sqrt(2)], axis=1)
-            is_usable = np.isfinite(
-                cost + np.einsum("bkp,bkp->b", root, root) + np.einsum("bk,bk->b", residual, residual)
-            )
-        return Linearisation(points, np.where(is_usable, cost, np.inf), root, residual, prediction, sd)
+            for index, (block, aim) in enumerate(zip(self.blocks, self._aim(), strict=True)):
+                signal = _signal(block, points, prediction)
+                if bounds:
+                    self._noise.rescale(index, block, signal, aim, bounds)
+                terms.append(block.terms(signal, aim, is_search=bool(bounds)))
+            return joined(points, prediction, self.blocks, terms, self.priors)
 
-    def neg_log_likelihood(self, at: Linearisation) -> float:
-        return float(np.sum(at.residual[0, : self.size] ** 2 / 2 + np.log(at.sd[0] * math.sqrt(2 * math.pi))))
+    def whitened(self, at: Linearisation, change: Floats) -> Floats:
+        """A change in the predictions at the first point, as one in the residuals."""
+        found = np.empty(self.size)
+        for block in self.blocks:
+            signal = _signal(block, at.points, at.prediction)
+            found[block.rows] = block.whitened(signal, at.sd[0, block.rows], change[block.rows])
+        return found
+
+    def information_by_observation(self, at: Linearisation) -> Floats:
+        """What each adds to each diagonal entry of the information at the first point, given those before it."""
+        squares = at.root[0, : at.observed] ** 2
+        np.add.at(squares[: self.size], at.owners, squares[self.size :])
+        return squares[: self.size]
+
+    def scatter(self, at: Linearisation, seed: int) -> Scatter:
+        """At the first point. The seed spreads the scores of counts, which would otherwise be discrete."""
+        random, order = np.random.default_rng(seed), np.argsort(np.concatenate([b.indices for b in self.blocks]))
+        with np.errstate(all="ignore"):
+            parts = [block.scatter(_signal(block, at.points, at.prediction), random) for block in self.blocks]
+        columns = zip(*(part[:-1] for part in parts), strict=True)
+        log_likelihood = sum(part.log_likelihood for part in parts) + self.priors.log_likelihood(at.points[0])
+        merged: list[Any] = [None if column[0] is None else np.concatenate(column)[order] for column in columns]
+        return Scatter._make([*merged, log_likelihood])
 
     def effort(self, at: Linearisation) -> float:
         """Roughly the microseconds of one evaluation, counted and not timed so that results stay reproducible."""
-        return 0.02 * self.size * (1 + len(self._columns)) + self.predictor.effort(at.prediction, self.resolution)
+        return 0.02 * self.size * (1 + len(self.ranges.nominal)) + self.predictor.effort(at.prediction, self.resolution)
 
     def why_undefined(self, at: Linearisation, only: Output | None = None) -> str:
         """Why the first point has no cost, or why one quantity has no value or gradient there."""
         prediction = at.prediction
         if prediction.solve and prediction.solve.failures[0]:
             return prediction.solve.failures[0]
+        of_noise: dict[str, Mask] = {}
+        for block in self.blocks if only is None and np.isfinite(prediction.values[0, : self.size]).all() else ():
+            with np.errstate(all="ignore"):
+                for fault, is_faulty in block.faults(_signal(block, at.points, prediction)).items():
+                    of_noise.setdefault(fault, np.zeros(prediction.values.shape[1], bool))[block.rows] = is_faulty
         for output, rows in zip(self.predictor.outputs, self.predictor.rows, strict=True):
             if only not in (None, output):
                 continue
             faults = {"is undefined": ~np.isfinite(prediction.values[0, rows])}
             for name, slopes in zip(self.problem.names, prediction.jacobian[0, rows].T, strict=True):
                 faults[f"has no finite derivative by `{name}`"] = ~np.isfinite(slopes)
-            if rows.start < self.size:
-                faults["has a noise whose standard deviation is not positive"] = ~(at.sd[0, rows] > 0)
+            faults |= {fault: is_faulty[rows] for fault, is_faulty in of_noise.items()}
             for fault, is_faulty in faults.items():
                 if is_faulty.any():
                     place = ", ".join(f"{c} = {v[is_faulty.argmax()]:.3g}" for c, v in output.coordinates.items())
                     return f"`{output.name}` {fault}{' at ' * bool(place)}{place}"
         return "the likelihood does not fit a 64-bit float"
 
-    def _aim(self) -> tuple[Floats, Floats]:
-        """The mean and variance of what is fitted: the data, or else the distribution at the nominal values."""
-        if self._target is None and self.data is not None:
-            self._target = self.data, (_ROUNDING * self.data) ** 2
-        elif self._target is None:
+    def _aim(self) -> list[Any]:
+        if self._aims is None and self.data is not None:
+            self._aims = [block.aim(None) for block in self.blocks]
+        elif self._aims is None:
             nominal = self.ranges.nominal[None]
             prediction = self.predict(nominal)
-            variance = self._sd(nominal, prediction)[0][0] ** 2 if self._fixed_sd is None else np.zeros(self.size)
-            self._target = prediction.values[0, : self.size], variance
-        return self._target
+            self._aims = [block.aim(_signal(block, nominal, prediction)) for block in self.blocks]
+        return self._aims
 
-    def _sd(self, points: Floats, prediction: Prediction | None) -> tuple[Floats, Floats]:
-        """The noise's standard deviation, and the slopes of its logarithm."""
-        sd = np.empty((len(points), self.size))
-        slopes = np.zeros((*sd.shape, points.shape[1] if prediction else 0))
-        known = self.problem.values_at(points)
-        for (sensor, rows), formula in zip(self.problem.sensor_rows.items(), self._noise, strict=True):
-            signal = {sensor.symbol: prediction.values[:, rows]} if prediction else {}
-            sd[:, rows], partials = formula({**known, **sensor.coordinates, **sensor.columns, **signal})
-            for variable, slope in partials.items():
-                if variable in self._columns:
-                    slopes[:, rows, self._columns[variable]] += slope
-                elif prediction:
-                    slopes[:, rows] += np.asarray(slope)[..., None] * prediction.jacobian[:, rows]
-        with np.errstate(all="ignore"):
-            return sd, slopes / sd[..., None]
 
-    def _scaled_by(self, column: int) -> Mask:
-        """The observations whose noise is proportional to a parameter, if that is all the parameter does."""
-        symbol, sensors = self.problem.parameters[column].symbol, self.problem.sensors
-        factors = [sensor.noise_sd.as_independent(symbol, as_Add=False)[1] for sensor in sensors]
-        is_scale = self.is_noise_scale[column] and all(factor in (1, symbol) for factor in factors)
-        is_scale &= not any(quantity.expression.has(symbol) for quantity in self.problem.quantities)
-        return np.repeat([is_scale and factor == symbol for factor in factors], [sensor.size for sensor in sensors])
-
-    def _rescale(
-        self, points: Floats, bounds: tuple[Floats, Floats], squares: Floats, sd: Floats, sd_slopes: Floats
-    ) -> Floats:
-        """In place. A far start can be wrong by many decades in its noise, which Newton steps would cross slowly."""
-        for column, rows in self._scaled_rows.items():
-            best = points[:, column] * np.sqrt((squares[:, rows] / sd[:, rows] ** 2).mean(1))
-            best = np.clip(best, bounds[0][:, column], bounds[1][:, column])
-            sd[:, rows] *= (best / points[:, column])[:, None]
-            sd_slopes[:, rows, column], points[:, column] = 1 / best[:, None], best
-        return points
+def _signal(block: Block, points: Floats, prediction: Prediction) -> Signal:
+    return Signal(points, prediction.values[:, block.rows], prediction.jacobian[:, block.rows])

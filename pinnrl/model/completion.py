@@ -1,7 +1,7 @@
 """Fills in what a spec leaves generic with values that are special in no way, so that a rank can be computed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from pinnrl.language.diagnostics import SpecError
 from pinnrl.model.calculus import derivative
 from pinnrl.model.gaps import without_boundary, without_initial
 from pinnrl.model.nodes import Signal, subexpressions, symbol, symbols_in
-from pinnrl.model.outputs import Sample, Sensor
+from pinnrl.model.outputs import UNIT_NOISE, Sample, Sensor, predecessors
 from pinnrl.model.problem import Problem, Relation, System
 from pinnrl.model.states import eliminate_states, rewritten
 from pinnrl.model.symbols import Axis, Parameter
@@ -25,7 +25,7 @@ _DURATION = 3.0  # of a continuous record without an end
 def complete(problem: Problem) -> Problem:
     """Unknown initial values become further parameters, after the spec's own."""
     if not problem.gaps and not problem.unsupported:
-        return problem
+        return _plainly_observed(problem, lambda expression: expression)
     time = problem.time and replace(
         problem.time, upper=problem.time.upper if math.isfinite(problem.time.upper) else problem.time.lower + _DURATION
     )
@@ -39,9 +39,10 @@ def complete(problem: Problem) -> Problem:
         parameters=(*(replace(p, nominal=centre(p)) for p in problem.parameters), *starts.values()),
         system=replace(system, initial=(*system.initial, *starts)),
     )
-    problem = replace(
-        problem, sensors=tuple(_sampled(problem, replace(s, noise_sd=fill(s.noise_sd))) for s in problem.sensors)
+    plain = (
+        plain for sensor in problem.sensors for plain in _with_unit_noise(problem, _sampled(problem, sensor), fill)
     )
+    problem = replace(problem, sensors=tuple(plain), priors=())
     try:
         return problem if system.solution else eliminate_states(problem, allow_moving_jumps=True)
     except SpecError as refusal:
@@ -84,9 +85,27 @@ def _unknown_starts(problem: Problem) -> dict[Relation, Parameter]:
     return found
 
 
+def shown_arguments(problem: Problem, sensor: Sensor) -> dict[str, sp.Expr]:
+    """The arguments of the noise that tell of a parameter. A correlation shows only between two times of a series."""
+    shown = {key: value for key, value in sensor.noise.arguments.items() if value.has(*problem.namespace.parameters)}
+    time = problem.namespace.time
+    if "tau" in shown and time in sensor.coordinates and (predecessors(sensor, time) < 0).all():
+        del shown["tau"]
+    return shown
+
+
+def _with_unit_noise(problem: Problem, sensor: Sensor, fill: Callable[[sp.Expr], sp.Expr]) -> Iterator[Sensor]:
+    """The signal, and each argument of the noise that shows a parameter: any family would give the same rank."""
+    output = sensor.symbol, sensor.unit, sensor.span
+    arguments = (fill(argument) for argument in shown_arguments(problem, sensor).values())
+    for expression in (sensor.expression, *(a.xreplace({sensor.symbol: sensor.expression}) for a in arguments)):
+        coordinates = {**sensor.coordinates, **sensor.columns}
+        yield Sensor(*output, expression, coordinates, sensor.size, UNIT_NOISE, {}, None, ())
+
+
 def _sampled(problem: Problem, sensor: Sensor) -> Sensor:
     coordinates, size = dict(sensor.coordinates), sensor.size
-    for name in sensor.continuous:
+    for name in (name for name in sensor.continuous if name not in coordinates):
         points = _along(sensor.outcome if isinstance(sensor, Sample) else problem.axes[name])
         coordinates = {c: np.repeat(values, _POINTS) for c, values in coordinates.items()} | {
             name: np.tile(points, size)

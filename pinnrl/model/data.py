@@ -21,8 +21,10 @@ from pinnrl.files.timestamps import calendar_of, read_timestamp, seconds_of
 from pinnrl.language.diagnostics import error, listed, suggest
 from pinnrl.language.source import Span
 from pinnrl.language.syntax import Node
+from pinnrl.model.covariance import covariance_root
 from pinnrl.model.expressions import Lowerer
 from pinnrl.model.namespace import Namespace
+from pinnrl.model.outputs import Covariance
 from pinnrl.model.problem import FileUse
 
 _SECONDS = {
@@ -83,6 +85,7 @@ class DataFiles:
         self._folder, self._names = folder, names
         self._files: dict[str, tuple[list[Sheet], str]] = {}
         self._stamps: dict[Node, Floats] = {}
+        self._covariances: dict[Node, Covariance] = {}
         self._calendar = ""
 
     def select(self, statement: Node, own: str, allowed: Collection[str], extra: Collection[str] = ()) -> Selection:
@@ -94,10 +97,7 @@ class DataFiles:
         wanted = [column for key in [own, *allowed] if isinstance(column := columns.get(key, key), str)]
         wanted += [*extra, *(part[0].text for part in (where.walk() if where else ()) if part.kind == "comparison")]
         with located(clause[0].span):
-            if name not in self._files:
-                content = self._folder.read(name)
-                self._files[name] = read_sheets(content, name), hashlib.sha256(content).hexdigest()
-            sheets, digest = self._files[name]
+            sheets, digest = self._open(name)
             table = find_table(sheets, name, sheet[0].text if sheet else None, wanted)
         selection = Selection(statement, clause, table, columns, digest)
         time = str(self._names.time)
@@ -130,6 +130,20 @@ class DataFiles:
                 if not np.isnan(column := self._read(selection, name, rows)).any():
                     values[name] = column
         return Extract(values, rows, FileUse(own, table.name, selection.sha256, len(rows), len(chosen) - len(rows)))
+
+    def covariance(self, file: Node) -> Covariance:
+        """The sensors of one `noise` line get the same object."""
+        if file not in self._covariances:
+            with located(file.span):
+                sheets, digest = self._open(file.text)
+                self._covariances[file] = Covariance(file.text, digest, covariance_root(sheets[0], file.text))
+        return self._covariances[file]
+
+    def _open(self, name: str) -> tuple[list[Sheet], str]:
+        if name not in self._files:
+            content = self._folder.read(name)
+            self._files[name] = read_sheets(content, name), hashlib.sha256(content).hexdigest()
+        return self._files[name]
 
     def _numbers(self, selection: Selection, name: str, rows: Indices) -> Floats:
         with located(selection.span_of(name)):

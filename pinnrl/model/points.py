@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
@@ -11,7 +12,7 @@ from pinnrl.language.diagnostics import SpecError, error, unsupported
 from pinnrl.language.source import Span
 from pinnrl.language.syntax import Node
 from pinnrl.model.expressions import Lowerer
-from pinnrl.model.problem import MOST_OBSERVATIONS
+from pinnrl.model.problem import MOST_OBSERVATIONS, Problem
 from pinnrl.model.symbols import Axis
 
 
@@ -74,6 +75,41 @@ def lower_at(lowerer: Lowerer, clause: Node | None, axes: Mapping[sp.Symbol, Axi
             grid[coordinate] = np.tile(values, size)
         size *= count
     return grid
+
+
+def whole_count(node: Node, what: str) -> int:
+    count = float(node.text)
+    if count < 1 or not count.is_integer():
+        raise error(node.span, f"{node.text} is not a positive whole number", f"give the number of {what}")
+    return int(count)
+
+
+def lower_random(clause: Node, axes: Mapping[sp.Symbol, Axis], sensor: str) -> dict[sp.Symbol, Floats]:
+    if float(clause[0].text) > MOST_OBSERVATIONS:
+        raise too_many(clause.span)
+    if not axes:
+        raise error(clause.span, "random points are drawn over the axes, and there is none", "add `time` or `space`")
+    for axis in (axis for axis in axes.values() if not math.isfinite(axis.upper - axis.lower)):
+        cause = f"random points need a finite range, and `{axis.name}` has none"
+        raise error(clause.span, cause, f"give it one: `{axis.name} in [0, 10]`")
+    return random_points(axes, whole_count(clause[0], "points"), sensor, seed=0)
+
+
+def random_points(axes: Mapping[sp.Symbol, Axis], count: int, sensor: str, seed: int) -> dict[sp.Symbol, Floats]:
+    """The sensor's name is part of the seed, so that each has its own points whatever the order of the lines."""
+    random = np.random.default_rng([seed, *sensor.encode()])
+    return {name: random.uniform(axis.lower, axis.upper, count) for name, axis in axes.items()}
+
+
+def with_seed(problem: Problem, seed: int) -> Problem:
+    """The problem with its random points drawn from this seed."""
+    sensors = tuple(
+        replace(s, coordinates={**s.coordinates, **random_points(problem.axes, s.size, s.name, seed)})
+        if s.is_random
+        else s
+        for s in problem.sensors
+    )
+    return replace(problem, sensors=sensors) if any(sensor.is_random for sensor in sensors) else problem
 
 
 def _listed_points(lowerer: Lowerer, node: Node, dimension: int) -> list[Floats]:

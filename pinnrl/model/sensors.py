@@ -6,52 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats
-from pinnrl.language.diagnostics import Errors, error, listed, suggest, unsupported
+from pinnrl.arrays import Floats, Indices
+from pinnrl.language.diagnostics import error
 from pinnrl.language.syntax import Node
 from pinnrl.model.data import DataFiles, Selection, located
 from pinnrl.model.expressions import Lowerer
 from pinnrl.model.nodes import ColumnValue, jets_in, symbol, symbols_in
-from pinnrl.model.outputs import Output, Sensor
-from pinnrl.model.points import lies_outside, lower_at, outside, too_many
-from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Problem
-from pinnrl.model.program import evaluate
+from pinnrl.model.noise import MEANINGS, SIGNATURES, arguments_of, family_name, noise_scales
+from pinnrl.model.outputs import UNIT_NOISE, Noise, Output, Sensor
+from pinnrl.model.points import lies_outside, lower_at, lower_random, outside, too_many, whole_count
+from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse
 from pinnrl.model.symbols import Axis
 
-_LATER_FAMILIES = ("lognormal", "log_laplace", "student", "laplace", "poisson", "negative_binomial", "binomial")
-
-
-def noise_scales(lowerer: Lowerer, statements: Sequence[Node], errors: Errors) -> dict[str, Node | None]:
-    """The `sd` of each sensor that has a `noise` line; None where that line is wrong."""
-    sensors = [declaration.name.text for declaration in lowerer.names.of_kind("sensor")]
-    scales: dict[str, Node | None] = {}
-    for names, family in (statement for statement in statements if statement.kind == "noise"):
-        scale = None
-        with errors.collect():
-            scale = _normal_scale(family)
-        for name in names:
-            if name.text not in sensors:
-                fix = suggest(name.text, sensors, f"name a sensor: {listed(sensors)}")
-                errors.add(error(name.span, f"`{name.text}` is not a sensor", fix))
-            elif name.text in scales:
-                errors.add(error(name.span, f"`{name.text}` has a noise model already", "remove one of the two"))
-            scales[name.text] = scale
-    return scales
-
-
-def _normal_scale(family: Node) -> Node:
-    name = family[0] if family.kind == "call" else family
-    if name.text in _LATER_FAMILIES:
-        raise unsupported(name.span, f"`{name.text}` noise", "use `normal(sd)`; `sd` may depend on the signal")
-    if name.kind != "name" or name.text != "normal":
-        fix = suggest(name.text, ["normal", *_LATER_FAMILIES], "write `normal(sd)`")
-        raise error(name.span, f"`{name.span.text}` is not a noise family", fix)
-    options = {part[0].text: part for part in family.children[1:] if part.kind == "keyword"}
-    for option in options.keys() & {"tau", "covariance"}:
-        raise unsupported(options[option].span, f"correlated noise (`{option}`)")
-    if len(family.children) != 2 or options.keys() - {"sd"}:
-        raise error(family.span, "`normal` takes one argument, the standard deviation", "write it like `normal(0.01)`")
-    return options["sd"][1] if options else family[1]
+__all__ = ["OutputLowerer", "noise_scales"]
 
 
 @dataclass(frozen=True)
@@ -70,18 +37,22 @@ class OutputLowerer:
             raise error(name.span, f"`{name.text}` depends on `{missing}`", f"say where: `at {missing} = …`")
         return Output(symbol(name.text), statement.unit, name.span, expression, coordinates, 1)
 
-    def sensor(self, statement: Node, scale: Node | None, selection: Selection | None) -> tuple[Sensor, FileUse | None]:
+    def sensor(
+        self, statement: Node, family: Node | None, selection: Selection | None
+    ) -> tuple[Sensor, FileUse | None]:
         names, name = self.lowerer.names, statement[0]
-        expression = self._expression(statement, "a sensor")
-        sd, columns, continuous = sp.S.One, [], tuple[sp.Symbol, ...]()
-        if scale:
-            columns = sorted((s for s in symbols_in(self.lowerer.number(scale)) if isinstance(s, ColumnValue)), key=str)
-            allowed = [*names.constants, *names.coordinates, symbol(name.text), *(columns if selection else ())]
-            sd = self.lowerer.within(scale, allowed, f"the noise of `{name.text}`")
+        expression, continuous = self._expression(statement, "a sensor"), tuple[sp.Symbol, ...]()
+        noise = self._noise(family, name.text, has_file=bool(selection)) if family else UNIT_NOISE
+        columns = sorted((s for s in symbols_in(*noise.arguments.values()) if isinstance(s, ColumnValue)), key=str)
         coordinates = lower_at(self.lowerer, statement.find("at"), self.axes)
-        missing = [c for c in self._needed(expression, sd) if c not in coordinates]
+        if random := statement.find("random"):
+            if selection:
+                raise error(random.span, "the file's rows give the points, so none are drawn", "remove `at random`")
+            coordinates = lower_random(random, self.axes, name.text)
+        timing = [names.time] if "tau" in noise.arguments else []
+        missing = [c for c in self._needed(expression, *noise.arguments.values(), *timing) if c not in coordinates]
         if selection:
-            values, use = self._read(selection, coordinates, missing, columns)
+            values, use = self._read(selection, coordinates, missing, columns, noise.family)
             coordinates = {c: values[c] for c in names.coordinates if c in values}
             size, data, known = use.rows, values[symbol(name.text)], {column: values[column] for column in columns}
         else:
@@ -93,7 +64,23 @@ class OutputLowerer:
             continuous = tuple(missing)
             size, data, known, use = max(map(len, coordinates.values()), default=1), None, {}, None
         output = symbol(name.text), statement.unit, name.span, expression, coordinates, size
-        return Sensor(*output, sd, known, data, continuous), use
+        replicates = _replicates(statement, size)
+        return Sensor(*output, noise, known, data, continuous, replicates=replicates, is_random=bool(random)), use
+
+    def _noise(self, family: Node, own: str, has_file: bool) -> Noise:
+        names, nodes, arguments = self.lowerer.names, arguments_of(family), {}
+        if file := nodes.get("covariance"):
+            return Noise("normal", {}, self.files.covariance(file))
+        if "tau" in nodes and names.time is None:
+            raise error(nodes["tau"].span, "`tau` is a correlation in time, and there is no time axis", "add `time t`")
+        for key, node in nodes.items():
+            columns = [s for s in symbols_in(self.lowerer.number(node)) if isinstance(s, ColumnValue) and has_file]
+            allowed = {*names.constants, *names.coordinates, symbol(own), *columns}
+            # A correlation time holds for a whole series, and a count's range cannot be differentiated.
+            barred = {"tau": {names.time, symbol(own)}, "n": {*names.parameters, symbol(own)}}.get(key)
+            what = f"the {MEANINGS[key] if barred else 'noise'} of `{own}`"
+            arguments[key] = self.lowerer.within(node, allowed - (barred or set()), what)
+        return Noise(family_name(family).text, arguments)
 
     def _expression(self, statement: Node, what: str) -> sp.Expr:
         names = self.lowerer.names
@@ -103,7 +90,12 @@ class OutputLowerer:
         return self.lowerer.names.coordinates_of(*expressions, *(self.experiment if jets_in(*expressions) else ()))
 
     def _read(
-        self, selection: Selection, fixed: dict[sp.Symbol, Floats], missing: list[sp.Symbol], columns: list[sp.Symbol]
+        self,
+        selection: Selection,
+        fixed: dict[sp.Symbol, Floats],
+        missing: list[sp.Symbol],
+        columns: list[sp.Symbol],
+        family: str,
     ) -> tuple[dict[sp.Symbol, Floats], FileUse]:
         own, coordinates = selection.statement[0].text, self.lowerer.names.coordinates
         for coordinate, given in fixed.items():
@@ -115,6 +107,7 @@ class OutputLowerer:
         extract = self.files.extract(selection, self.lowerer, own, needed, optional)
         if extract.use.rows > MOST_OBSERVATIONS:
             raise too_many(selection.clause.span)
+        check_measurements(selection, own, extract.values[own], extract.rows, family)
         values = {symbol(name): column for name, column in extract.values.items()}
         for name in needed:
             axis = self.axes.get(symbol(name))
@@ -131,14 +124,27 @@ class OutputLowerer:
         return values | {c: np.repeat(point, extract.use.rows) for c, point in fixed.items()}, extract.use
 
 
-def check_noise(problem: Problem, sensor: Sensor, scale: Node) -> None:
-    """A noise scale that depends on the signal can be checked only after solving."""
-    if sensor.noise_sd.has(sensor.symbol):
+def check_measurements(selection: Selection, name: str, values: Floats, rows: Indices, family: str) -> None:
+    measures = SIGNATURES[family].measures
+    if measures == "positive":
+        faulty, fault = values <= 0, f"is not positive, as `{family}` noise needs"
+        fix = "use a family that allows it, such as `normal`, or leave the row out with `where`"
+    elif measures == "count":
+        faulty, fault = (values < 0) | (values != values.round()), f"is not a count, as `{family}` noise needs"
+        fix = "give the whole numbers that were counted, and scale the sensor's formula instead"
+    else:
         return
-    values = {**problem.values_at(problem.nominal), **sensor.coordinates, **sensor.columns}
-    sd = np.broadcast_to(evaluate(sensor.noise_sd, values), sensor.size)
-    if (faulty := ~((sd > 0) & np.isfinite(sd))).any():
-        row = int(faulty.argmax())
-        place = "".join(f", {name} = {column[row]:g}" for name, column in sensor.coordinates.items())
-        cause = f"the noise's standard deviation must be positive, but is {sd[row]:g} for `{sensor.name}`{place}"
-        raise error(scale.span, cause, "give the size of the measurement error, or estimate it as a parameter")
+    if faulty.any():
+        with located(selection.span_of(name)):
+            raise selection.table.fault(int(rows[faulty.argmax()]), selection.column(name), fault, fix)
+
+
+def _replicates(statement: Node, size: int) -> int:
+    clause = statement.find("replicates")
+    if clause and statement.find("source"):
+        cause = "`replicates` plans repeats, but a file lists what was measured"
+        raise error(clause.span, cause, "give each replicate a row of its own; for means, divide the noise by sqrt(N)")
+    count = whole_count(clause[0], "replicates") if clause else 1
+    if clause and count * size > MOST_OBSERVATIONS:
+        raise too_many(clause.span)
+    return count

@@ -1,15 +1,18 @@
 """What the audit takes as exactly known, and how the numbers were obtained."""
 
 import math
+from collections.abc import Iterator
 
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.wording import counted, joined, named, number, unit_text
 from pinnrl.kernels.elements import NODE_COUNT
 from pinnrl.model.gaps import without_boundary, without_initial
+from pinnrl.model.noise import MEANINGS, SIGNATURES
 from pinnrl.model.outputs import Sample, Sensor
 from pinnrl.model.problem import Problem
 from pinnrl.model.symbols import Parameter
 
+_INDEPENDENT = "independent between observations"
 _REFERENCES = {
     "Bates and Watts 1988": (
         "Bates, D. M. and Watts, D. G. (1988). Nonlinear Regression Analysis and Its Applications. Wiley."
@@ -18,6 +21,10 @@ _REFERENCES = {
         "Dong, R., Goodbrake, C., Harrington, H. A. and Pogudin, G. (2023). Differential elimination for dynamical "
         "models via projections with applications to structural identifiability. SIAM Journal on Applied Algebra and "
         "Geometry 7, 194–235."
+    ),
+    "Dunn and Smyth 1996": (
+        "Dunn, P. K. and Smyth, G. K. (1996). Randomized quantile residuals. Journal of Computational and Graphical "
+        "Statistics 5, 236–244."
     ),
     "Durbin and Watson 1950": (
         "Durbin, J. and Watson, G. S. (1950). Testing for serial correlation in least squares regression: I. "
@@ -66,6 +73,8 @@ def range_of(parameter: Parameter) -> str:
 
 def extent_of(problem: Problem, sensor: Sensor) -> str:
     extents = []
+    if sensor.is_random:
+        return f"uniformly at random in {named(map(str, sensor.coordinates))}"
     for coordinate, values in sensor.coordinates.items():
         distinct = sorted(set(values.tolist()))
         listing = ", ".join(number(value, 4) for value in distinct[:5])
@@ -73,18 +82,15 @@ def extent_of(problem: Problem, sensor: Sensor) -> str:
         unit = unit_text(problem.coordinates[coordinate].unit) if coordinate in problem.coordinates else ""
         count = f" ({len(distinct):,} values)" * (len(distinct) > 5)
         extents.append(f"`{coordinate}` = {span if count else listing} {unit}".strip() + count)
-    extents += [f"every `{axis}`" for axis in sensor.continuous]
+    extents += [f"every `{axis}`" for axis in sensor.continuous if axis not in sensor.coordinates]
     return "; ".join(extents) or "one value"
 
 
 def count_of(sensor: Sensor) -> str:
-    return (
-        counted(sensor.draws, "draw")
-        if isinstance(sensor, Sample)
-        else "continuous"
-        if sensor.continuous
-        else f"{sensor.size:,}"
-    )
+    if isinstance(sensor, Sample):
+        return counted(sensor.draws, "draw")
+    repeats = f" × {sensor.replicates:,}" * (sensor.replicates > 1)
+    return ("continuous" if sensor.continuous else f"{sensor.size:,}") + repeats
 
 
 def assumptions(problem: Problem) -> dict[str, str]:
@@ -115,13 +121,69 @@ def assumptions(problem: Problem) -> dict[str, str]:
         found["Closed form"] = "It supplies any condition left out, with its dependence on the parameters."
     if problem.coordinates:
         found["Sensor positions"] = f"The values of {named(map(str, problem.coordinates))} are free of error."
-    scales = [symbol.name for symbol in symbols if any(sensor.noise_sd.has(symbol) for sensor in problem.sensors)]
-    size = f"its size depends on {named(scales)}" if scales else "its size is known"
     if any(statement.kind == "noise" for statement in problem.statements):
-        found["Noise"] = f"Gaussian, unbiased and independent between observations; {size}."
+        found["Noise"] = _noise(problem)
+    if samples := [sensor.name for sensor in problem.sensors if isinstance(sensor, Sample)]:
+        found["Draws"] = f"Those of {named(samples)} are independent, and come from the stated distribution."
+    if records := [sensor.name for sensor in problem.sensors if sensor.is_record]:
+        found["Continuous records"] = f"{named(records)}: worth one observation for each unit of the axes observed."
     if any(math.isfinite(end) for p in problem.parameters for end in (p.lower, p.upper)):
-        found["Ranges"] = "Each parameter lies in its range. No result leans on a prior."
+        found["Ranges"] = "Each parameter lies in its range." + " No result leans on a prior." * (not problem.priors)
+    if problem.priors:
+        listing = [
+            f"`{prior.symbol}` = {number(prior.centre, 6)} "
+            + (f"with {number(prior.sd)} in its logarithm" if prior.is_logarithmic else f"± {number(prior.sd)}")
+            for prior in problem.priors
+        ]
+        shown = listing if len(listing) <= 12 else [*listing[:11], f"{len(listing) - 11} others"]
+        found["Priors"] = f"{joined(shown)}: each counts as one more observation, independent of this experiment."
     return found
+
+
+def _noise(problem: Problem) -> str:
+    groups: dict[str, list[str]] = {}
+    stated = {name.text for statement in problem.statements if statement.kind == "noise" for name in statement[0]}
+    for sensor in (sensor for sensor in problem.sensors if sensor.name in stated):
+        groups.setdefault(_noise_of(problem, sensor), []).append(sensor.name)
+    if len(groups) == 1:
+        text = next(iter(groups))
+        return f"{text[0].upper()}{text[1:]}."
+    return " ".join(f"For {named(names)}: {text}." for text, names in list(groups.items())[:12])
+
+
+def _noise_of(problem: Problem, sensor: Sensor) -> str:
+    noise = sensor.noise
+    signature = SIGNATURES[noise.family]
+    if noise.covariance:
+        return f"Gaussian and unbiased, with exactly the covariance in {noise.covariance.file}"
+    centre = {"real": "unbiased", "positive": "with the prediction as its median", "count": "with the predicted mean"}
+    links = "correlated exponentially in time within each series" if "tau" in noise.arguments else _INDEPENDENT
+    clauses = [f"{signature.description}, {centre[signature.measures]} and {links}"]
+    for key, argument in noise.arguments.items():
+        causes = [f"`{p.name}`" for p in problem.parameters if argument.has(p.symbol)][:8]
+        causes += ["the signal"] * argument.has(sensor.symbol)
+        meaning = "size" if key == "sd" else MEANINGS[key]
+        clauses.append(f"its {meaning} {f'depends on {joined(causes)}' if causes else 'is known'}")
+    return "; ".join(clauses)
+
+
+def _likelihood(problem: Problem) -> Iterator[str]:
+    sensors = [sensor for sensor in problem.sensors if not isinstance(sensor, Sample)]
+    kinds = [
+        SIGNATURES[sensor.noise.family].description
+        + (" with a given covariance matrix" if sensor.noise.covariance else "")
+        + (" with an exponential correlation in time" if "tau" in sensor.noise.arguments else "")
+        for sensor in sensors
+    ]
+    if kinds:
+        yield f"The noise was taken to be {joined(dict.fromkeys(kinds))}."
+    if len(sensors) < len(problem.sensors):
+        yield "Draws were taken to be independent."
+    if any(sensor.continuous for sensor in problem.sensors):
+        yield "Integrals over continuous records and densities were found by adaptive Gauss quadrature."
+    if problem.priors:
+        names = named(prior.symbol.name for prior in problem.priors).replace("`", "")
+        yield f"The prior knowledge of {names} entered as one further observation each."
 
 
 def methods(results: Results, version: str) -> str:
@@ -132,6 +194,7 @@ def methods(results: Results, version: str) -> str:
     resolved = results.study.resolved
     if problem.system.solution and problem.system.equations:
         sentences.append("The closed-form solution was verified against the equations and conditions at random points.")
+    sentences += _likelihood(problem)
     error = number(resolved.comparison.jacobian_error, 1)
     if problem.evolution:
         elements = resolved.finest.resolution.elements

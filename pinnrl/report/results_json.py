@@ -45,7 +45,12 @@ def to_document(results: Results) -> dict[str, Any]:
             "step_tolerance": resolution.tolerance,
         }
         predicted = resolved.at.prediction.values[0]
-        document["prediction"] = {sensor.name: predicted[rows] for sensor, rows in problem.sensor_rows.items()}
+        document["prediction"] = {sensor.name: predicted[rows] for sensor, rows in study.problem.sensor_rows.items()}
+        if placed := [s for s in study.problem.sensors if s.is_random or s.quadrature is not None]:
+            document["points"] = {
+                s.name: {"at": {name.name: values for name, values in s.coordinates.items()}, "weight": s.weights}
+                for s in placed
+            }
     elif results.structural and results.structural.point is not None and not results.is_numeric:
         document["point"] = dict(zip(problem.names, results.structural.point, strict=True))
     document |= {name: result.to_json() for name, result in results.analyses.items()}

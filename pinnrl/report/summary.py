@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, cast
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.structural import prose
 from pinnrl.analysis.wording import counted, joined, named, number, percent, to_error, unit_text
+from pinnrl.model.outputs import Sample
 
 if TYPE_CHECKING:  # a report on `structural` alone does without the numeric layers
     from pinnrl.analysis.fit import Fit
@@ -77,6 +78,7 @@ def _row(study: Study, index: int, profile: Profile | None, fit: Fit | None) -> 
         kind, ends = "local" if math.isfinite(error) else "unbounded", "–"
         verdict = f"locally {_precision(spread, error)}" if kind == "local" else "not determined"
     is_determined, is_rejected = kind in ("bounded", "local"), bool(fit and not fit.adequate)
+    is_borrowed = study.leaning.get(estimand.name, 1.0) > 2
     return Row(
         name=estimand.name,
         value=to_error(value, error) if fit else number(value, 4),
@@ -84,8 +86,15 @@ def _row(study: Study, index: int, profile: Profile | None, fit: Fit | None) -> 
         is_quantity=index >= len(study.problem.parameters),
         error=number(error, 2, keep_zeros=True, beside=value),
         interval=ends,
-        verdict=verdict + " if the model held" * (is_determined and is_rejected) + "; other values fit too" * is_split,
-        tone="bad" if not is_determined else "weak" if spread >= 0.5 or is_split or is_rejected else "good",
+        verdict=verdict
+        + ", with a prior" * (is_determined and estimand.name in study.leaning)
+        + " if the model held" * (is_determined and is_rejected)
+        + "; other values fit too" * is_split,
+        tone="bad"
+        if not is_determined
+        else "weak"
+        if spread >= 0.5 or is_split or is_rejected or is_borrowed
+        else "good",
         kind=kind,
         spread=spread,
     )
@@ -146,10 +155,24 @@ def paragraph(results: Results, table: list[Row]) -> str:
     )
 
 
+def _size(study: Study) -> str:
+    sensors = study.problem.sensors
+    samples = [sensor for sensor in sensors if isinstance(sensor, Sample)]
+    records = [sensor for sensor in sensors if sensor.is_record]
+    listed = [sensor for sensor in sensors if sensor not in (*samples, *records)]
+    observations = counted(sum(sensor.count for sensor in listed), "observation")
+    parts = {
+        f"{observations} from {counted(len(listed), 'sensor')}": listed,
+        counted(len(records), "continuous record"): records,
+        counted(sum(sample.count for sample in samples), "draw"): samples,
+    }
+    return joined(text for text, members in parts.items() if members)
+
+
 def _practical(results: Results, study: Study, table: list[Row]) -> str:
-    problem, profile, fit = results.problem, profile_of(results), fit_of(results)
+    profile, fit = profile_of(results), fit_of(results)
     parameters = [row for row in table if not row.is_quantity]
-    size = f"{counted(study.resolved.model.size, 'observation')} from {counted(len(problem.sensors), 'sensor')}"
+    size = _size(study)
     is_rejected = fit is not None and not fit.adequate
     subject = f"the data {'would ' * is_rejected}determine" if fit else "the experiment would determine"
     opening = f"With the model fitted to {size}" if fit and fit.starts else f"At the nominal values, with {size}"
@@ -170,7 +193,7 @@ def _practical(results: Results, study: Study, table: list[Row]) -> str:
             f"If the model held, {subject} {share}, judged by {basis}.",
         ]
     if good:
-        scales = study.resolved.model.noise_scales
+        scales = study.resolved.model.noise_parameters
         worst = max(good, key=lambda row: (row.name not in scales, row.spread))
         extent = worst.interval if profile else f"{worst.value} ± {worst.error}"
         aside = " apart from the noise" * (len(scales) > 0 and worst.name not in scales)
@@ -189,6 +212,8 @@ def _practical(results: Results, study: Study, table: list[Row]) -> str:
         saved := [r.name for r in table if r.is_quantity and r.kind in ("bounded", "local")]
     ):
         sentences.append(f"The derived {named(saved)} {'is' if len(saved) == 1 else 'are'} determined nonetheless.")
+    if leaning := list(study.leaning):
+        sentences.append(f"The result for {named(leaning)} leans on a prior.")
     is_split = profile and any(len(interval.pieces) > 1 for interval in profile.intervals.values())
     if is_split or (fit and (fit.rival_drops < 4).any()):
         sentences.append("Other, separate parameter values fit about as well.")

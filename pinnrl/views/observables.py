@@ -1,4 +1,4 @@
-"""What perfect data give: each sensor's mean, and the size of its noise where that depends on a parameter."""
+"""What perfect data give: each sensor's mean, and each argument of its noise that depends on a parameter."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,9 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.arrays import Floats
+from pinnrl.model.completion import shown_arguments
 from pinnrl.model.nodes import jets_in, symbols_in
+from pinnrl.model.outputs import Sensor, predecessors
 from pinnrl.model.problem import Problem
 
 Place = dict[sp.Symbol, float]
@@ -55,15 +57,28 @@ def observables(problem: Problem) -> list[Observable]:
     stated = [relation.residual for relation in (*system.equations, *system.initial, *system.boundary)]
     of_states = {*problem.axes, *symbols_in(*stated)}
     for sensor in problem.sensors:
-        shown = {sensor.name: sensor.expression}
-        if sensor.noise_sd.has(*names.parameters):
-            sd = sensor.noise_sd.xreplace({sensor.symbol: sensor.expression})
-            shown[f"{sensor.name}_noise"] = sd**2 if sd.is_Pow and sd.exp == sp.S.Half else sd
-        for name, expression in shown.items():
-            whole = Observable(name, expression, {**sensor.coordinates, **sensor.columns}, sensor.continuous)
+        wholes = [Observable(sensor.name, sensor.expression, _points(sensor), sensor.continuous)]
+        wholes += [_of_noise(problem, sensor, key) for key in shown_arguments(problem, sensor)]
+        for whole in wholes:
+            expression = whole.expression
             needed = set(names.coordinates_of(expression)) | symbols_in(expression)
             found.append(whole.needing(needed | (of_states - problem.axes.keys() if jets_in(expression) else set())))
     return found
+
+
+def _points(sensor: Sensor) -> dict[sp.Symbol, Floats]:
+    """Perfect data show a whole density, wherever its draws fell."""
+    listed = {name: values for name, values in sensor.coordinates.items() if name not in sensor.continuous}
+    return {**listed, **sensor.columns}
+
+
+def _of_noise(problem: Problem, sensor: Sensor, key: str) -> Observable:
+    shown, points = sensor.noise.arguments[key].xreplace({sensor.symbol: sensor.expression}), _points(sensor)
+    if key == "tau" and problem.time and problem.time.symbol in points:
+        follows = predecessors(sensor, problem.time.symbol) >= 0
+        points = {name: values[follows] for name, values in points.items()}
+    name = f"{sensor.name}_{'noise' if key in ('sd', 'scale') else key}"
+    return Observable(name, shown**2 if shown.is_Pow and shown.exp == sp.S.Half else shown, points, sensor.continuous)
 
 
 def tracks(observable: Observable, axis: sp.Symbol, most: int) -> tuple[list[Track], bool]:

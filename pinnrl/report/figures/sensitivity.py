@@ -15,7 +15,7 @@ _DASHES = ("-", "--", "-.", ":")
 
 def draw(result: Sensitivity, scenes: list[Scene]) -> dict[str, list[Picture]]:
     study = result.study
-    columns = np.flatnonzero(~study.resolved.model.is_noise_scale)[:MOST_SHOWN].tolist()
+    columns = np.flatnonzero(~study.resolved.model.is_noise_parameter)[:MOST_SHOWN].tolist()
     with_curves = [scene for scene in scenes if scene.curves][:MOST_SHOWN]
     return {
         "curves": [drawn for scene in with_curves for drawn in _curves(scene, columns, len(with_curves) == 1)],

@@ -1,0 +1,133 @@
+"""The families of counts: Poisson, negative binomial and binomial."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from pinnrl.arrays import Floats
+from pinnrl.inference.noise.family import Family, Law, Misfit, Root
+from pinnrl.inference.noise.gamma import digamma_excess, log1p_less_x, log_rising
+
+_LEAST_MEAN = 1e-12
+_SOLVER_NOISE = 1e-6  # of the largest prediction
+_LISTED_COUNTS = 32
+_SMOOTH_NODES = 160
+
+
+class Counts(Family):
+    is_discrete = True
+
+    def expectation(self, truth: Law, whole: bool) -> Callable[[Law], Misfit]:
+        """What the prediction changes in the misfit is linear in the count."""
+        mean = np.maximum(truth[0], 0) * self.unit(truth)
+        return lambda law: self.misfit(mean, law, whole=False)
+
+    def admitted(self, aim: Floats, law: Law) -> Floats:
+        return _off_zero(law[0], aim)
+
+    def steering(self, aim: Floats, law: Law, score: Floats, root: Floats) -> Floats:
+        """Under a count far above its mean, the cost is much more curved than expected."""
+        return root * np.sqrt(np.maximum(1, aim / (8 * law[0])))
+
+    def quantile(self, level: float, law: Law) -> Floats:
+        """The least count with no more than 1 - level above it, by bisection."""
+        low, high = np.full(law[0].shape, -1.0), np.ceil(law[0] * self.unit(law) / (1 - level))
+        for _ in range(int(np.log2(high.max() + 1)) + 2):
+            middle = np.ceil((low + high) / 2)
+            is_enough = self.tails(middle, law)[1] <= 1 - level
+            low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+        return high
+
+
+class Poisson(Counts):
+    def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
+        cost = 2 * (law[0] - data - special.xlogy(data, law[0] / np.where(data > 0, data, 1)))
+        if whole:
+            cost += 2 * (data - special.xlogy(data, data) + special.gammaln(data + 1))
+        return Misfit(cost, [1 - data / law[0]])
+
+    def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
+        return [{0: 1 / np.sqrt(law[0])}]
+
+    def tails(self, data: Floats, law: Law) -> tuple[Floats, Floats]:
+        return np.where(data > 0, special.gammaincc(data, law[0]), 0.0), special.gammainc(data + 1, law[0])
+
+
+class NegativeBinomial(Counts):
+    arguments = ("size",)
+
+    def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
+        mean, size = law
+        cost = 2 * ((data + size) * np.log1p(mean / size) - special.xlogy(data, mean))
+        by_mean = (1 - data / mean) / (1 + mean / size)
+        if not whole:
+            return Misfit(cost, [by_mean])
+        by_size = -digamma_excess(data, size) - log1p_less_x((data - mean) / (size + mean))
+        return Misfit(cost + 2 * (special.gammaln(data + 1) - log_rising(data, size)), [by_mean, by_size])
+
+    def expectation(self, truth: Law, whole: bool) -> Callable[[Law], Misfit]:
+        """Small counts are summed, and a smooth step hands the rest to an integral in their logarithm."""
+        if not whole:
+            return super().expectation(truth, whole)
+        mean, size = np.maximum(truth[0], _LEAST_MEAN), truth[1]
+        sd = np.sqrt(mean + mean**2 / size)
+        ends = np.log([np.maximum(mean - 8 * sd, 3), mean + 8 * sd + 30 * (1 + mean / size)])
+        large = np.exp(np.linspace(*ends, _SMOOTH_NODES))
+        small = np.arange(_LISTED_COUNTS)[:, None] * np.ones_like(mean)
+        step = (ends[1] - ends[0]) / (_SMOOTH_NODES - 1)
+        shares = np.r_[special.ndtr((16 - small) / 2), special.ndtr((large - 16) / 2) * large * step]
+        outcomes = np.r_[small, large]
+        return self.mean_over(outcomes, shares * np.exp(self.log_density(outcomes, [mean, size])), whole)
+
+    def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
+        mean, size = law
+        of_mean = 1 / np.sqrt(mean + mean**2 / size)
+        if not whole:
+            return [{0: of_mean}]
+        # Fisher's series for the size, summed under an integral: all of it is positive, so nothing cancels.
+        share, step, total = mean / (mean + size), 1.0 if roughly else 0.125, np.zeros_like(mean)
+        for time in np.exp(np.arange(-9.0 if roughly else -16.0, 3.8, step)):
+            spent = -np.expm1(-time / size)
+            total -= time * np.exp(-time) * log1p_less_x(-share * spent) / spent
+        return [{0: of_mean}, {1: np.sqrt(total * step / size)}]
+
+    def tails(self, data: Floats, law: Law) -> tuple[Floats, Floats]:
+        mean, size = law
+        share = mean / (mean + size)
+        return np.where(data > 0, special.betaincc(data, size, share), 0.0), special.betainc(data + 1, size, share)
+
+
+class Binomial(Counts):
+    arguments = ("n",)
+
+    def unit(self, law: Law) -> Floats:
+        return np.round(law[1])
+
+    def admitted(self, aim: Floats, law: Law) -> Floats:
+        return np.where(law[0] < 0.5, _off_zero(law[0], aim), 1 - _off_zero(1 - law[0], 1 - aim, size=1.0))
+
+    def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
+        chance, trials = law[0], self.unit(law)
+        cost = -2 * (special.xlogy(data, chance) + special.xlog1py(trials - data, -chance))
+        if whole:
+            cost += 2 * (np.log1p(trials) + special.betaln(data + 1, trials - data + 1))
+        return Misfit(cost, [(trials - data) / (1 - chance) - data / chance])
+
+    def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
+        return [{0: np.sqrt(law[1] / (law[0] * (1 - law[0])))}]
+
+    def steering(self, aim: Floats, law: Law, score: Floats, root: Floats) -> Floats:
+        return root * np.sqrt(np.maximum(1, np.maximum(aim / law[0], (1 - aim) / (1 - law[0])) / 8))
+
+    def tails(self, data: Floats, law: Law) -> tuple[Floats, Floats]:
+        chance, trials = law[0], self.unit(law)
+        less = np.where(data > 0, special.betaincc(data, trials - data + 1, chance), 0.0)
+        return less, np.where(data < trials, special.betainc(data + 1, trials - data, chance), 0.0)
+
+
+def _off_zero(mean: Floats, aim: Floats, size: float | None = None) -> Floats:
+    """Where nothing is counted, a mean of zero is possible, and so is one that numerical error takes just below it."""
+    slack = _SOLVER_NOISE * (np.abs(mean).max(-1, keepdims=True) if size is None else size)
+    is_nothing = (aim <= np.minimum(slack, _SOLVER_NOISE) + _LEAST_MEAN) & (mean >= -slack) & (mean < _LEAST_MEAN)
+    return np.where(is_nothing, _LEAST_MEAN, np.where(mean > 0, mean, np.nan))

@@ -1,0 +1,30 @@
+"""Priors as further observations."""
+
+import numpy as np
+
+from pinnrl.arrays import Floats
+from pinnrl.inference.noise.symmetric import LOG_TWO_PI
+from pinnrl.model.problem import Problem
+
+
+class Priors:
+    """Without data they are noise-free like every other observation, and so lie at the nominal values."""
+
+    def __init__(self, problem: Problem) -> None:
+        symbols, priors = [parameter.symbol for parameter in problem.parameters], problem.priors
+        self.columns = np.array([symbols.index(prior.symbol) for prior in priors], dtype=int)
+        self._sd = np.array([prior.sd for prior in priors])
+        self._is_logarithmic = np.array([prior.is_logarithmic for prior in priors], dtype=bool)
+        self._centres = np.array([p.centre for p in priors]) if problem.has_data else problem.nominal[self.columns]
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def rows(self, points: Floats) -> tuple[Floats, Floats]:
+        """Of the root, and of the residual."""
+        values, root = points[:, self.columns], np.zeros((len(points), len(self), points.shape[1]))
+        root[:, np.arange(len(self)), self.columns] = 1 / np.where(self._is_logarithmic, values, 1) / self._sd
+        return root, np.where(self._is_logarithmic, np.log(values / self._centres), values - self._centres) / self._sd
+
+    def log_likelihood(self, point: Floats) -> float:
+        return -float(np.sum((self.rows(point[None])[1] ** 2 + LOG_TWO_PI) / 2 + np.log(self._sd)))
