@@ -82,6 +82,20 @@ def check(spec: Path, data_root: Path | None) -> None:
     click.echo(f"{spec}: ok ({', '.join(sizes)}; would run {', '.join(checked.plan)})")
 
 
+@main.command()
+@click.argument("name", required=False)
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), default=".", help="[default: here]")
+def new(name: str | None, output: Path) -> None:
+    """Copy the example NAME to start from, or list the examples."""
+    from pinnrl.files.examples import copy_example, lessons
+
+    with _reporting_errors():
+        if name is None:
+            click.echo("\n".join(f"{each:<18}{lesson}" for each, lesson in lessons().items()))
+        for path in copy_example(name, output) if name else ():
+            click.echo(f"wrote {path}")
+
+
 @main.command("compile")
 @_spec
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="[default: reports/<spec name>]")

@@ -52,6 +52,20 @@ MISTAKES = [
     ("normal(0.01)", "normal(0, 1)", "normal(0, 1)", "one argument"),
     ("normal(0.01)", "nromal(1)", "nromal", "did you mean `normal`"),
     (END, f"{END} | analyze structural(time_limit = 0)", "0", "seconds"),
+    (BOUNDARY, f"{BOUNDARY} | boundary periodic x", BOUNDARY, "surplus"),
+    (BOUNDARY, "boundary periodic t", "t", "axis of space"),
+    (EQUATION, "equation u_t = -alpha*u_xxxx", "u", "too few boundary conditions"),
+    (EQUATION, "equation u_t = -alpha*u_x", BOUNDARY, "surplus"),
+    (EQUATION, f"{EQUATION} + v | state v | equation u = x", "equation u = x", "index of 2"),
+    (EQUATION, f"{EQUATION} | state c(t) | initial c = 0 | equation c' = u", "equation c' = u", "varies with `x`"),
+    (END, f"{END} | jump u = 0 at x = 0.5", "at x = 0.5", "at times"),
+    (END, f"{END} | jump u_t = 0 at t = 0.5", "jump u_t = 0 at t = 0.5", "surplus"),
+    (END, f"{END} | initial steady at x = 0", "x", "covariates"),
+    (END, f"{END} | parameter k(x) = 1 knots 1", "knots 1", "from 2"),
+    (END, f"{END} | parameter k(c) = 1 knots 3", "knots 3", "over [a, b]"),
+    (END, f"{END} | covariate s | parameter k = 1 per s", "per s", "0 values"),
+    ("probes = u", "probes = value(u, 1)", "value(u, 1)", "x = 1"),
+    ("probes = u", "probes = integral(u, t, 0, 1)", "t", "add a state"),
     (END, f"{END} | let f(c)", "f", "no value"),
     (END, f"{END} | input f(c)", "f", "function of the time axis"),
     (END, f"{END} | let c | parameter d = c", "c", "generic constant"),
@@ -112,30 +126,12 @@ def test_a_generic_spec_is_enough_for_structural_and_for_nothing_else(old, new, 
 
 
 NOT_YET = [
-    (END, f"{END} | prior alpha ~ normal(1, 1)", "prior"),
-    (END, f"{END} | jump u = 0 at t = 0.5", "jump"),
     (END, f"{END} | require sd(alpha) < 1", "require"),
     (END, f"{END} | claim alpha = 1", "claim"),
-    (END, f"{END} | sample z ~ 1 over k = [0] size 3", "sample"),
-    (END, f"{END} | initial steady", "steady"),
     (END, f"{END} | analyze region", "region"),
-    (END, f"{END} | parameter k(x) = 1 knots 3", "knots"),
-    (END, f"{END} | covariate s | parameter k = 1 per s", "per"),
-    (BOUNDARY, "boundary periodic x", "periodic"),
-    ("1, 10)", "1, 10) replicates 2", "replicates"),
-    (", t = linspace(0.1, 1, 10)", "", "continuous record"),
-    ("normal(0.01)", "poisson", "poisson"),
-    ("normal(0.01)", "normal(1, tau = 1)", "tau"),
-    ("probes = u", "probes = mean(u, x, 0, 1)", "mean"),
-    ("x = [0.25,", "x = [alpha,", "position"),
-    ('x in [0, 1] unit "m"', "x in [0, 1] spherical", "spherical"),
-    (EQUATION, "equation u_tt = alpha*u_xx | initial u_t = 0", "u_tt"),
-    (EQUATION, "equation u_t = -alpha*u_x", "without diffusion"),
-    (EQUATION, "equation u_t^2 = alpha*u_xx", "nonlinear"),
-    (EQUATION, f"{EQUATION} + (if t > alpha then 1 else 0)", "jumps"),
-    (EQUATION, f"{EQUATION} + (if u > 0.5 then 1 else 0)", "jumps"),
-    (EQUATION, f"{EQUATION} + (if t > alpha then min(u, 0) else 0)", "jumps"),
-    (EQUATION, "equation u_t = (if x < 0.5 then alpha else 1)*u_xx", "jumps in space"),
+    ("probes = u", "probes = integral(u, x, 0, x)", "limit that moves"),
+    ("probes = u", "probes = integral(s*u, s, 0, 1)", "over a new name"),
+    ("probes = u", "probes = u_tt", "u_tt"),
 ]
 
 
@@ -144,10 +140,6 @@ def test_what_is_not_lowered_is_refused_by_name(old, new, name):
     cause = refusal(HEAT.replace(old, new, 1)).diagnostics[0].cause
     assert cause.startswith("not supported yet")
     assert name in cause
-
-
-def test_a_moving_switch_without_a_jump_is_allowed():
-    assert checked(HEAT.replace(EQUATION, f"{EQUATION} + (if t > alpha then t - alpha else 0)")).evolution
 
 
 def test_the_message_has_position_excerpt_and_caret():

@@ -7,7 +7,8 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.model.calculus import derivative
-from pinnrl.model.nodes import symbols_in
+from pinnrl.model.integrals import Quadrature
+from pinnrl.model.nodes import subexpressions, symbols_in
 from pinnrl.model.program import Program
 
 
@@ -16,7 +17,9 @@ class Formula:
         used = symbols_in(expression)
         self.variables = [variable for variable in variables if variable in used]
         self._value = Program([expression])
-        self._all = Program([expression, *(derivative(expression, variable) for variable in self.variables)])
+        with_slopes = [expression, *(derivative(expression, variable) for variable in self.variables)]
+        self._all = Program(with_slopes)
+        self.integrals = sum(isinstance(node, Quadrature) for node in subexpressions(with_slopes))
 
     def __call__(self, values: Mapping[sp.Symbol, Any], roughly: bool = False) -> tuple[Any, dict[sp.Symbol, Any]]:
         """The value, and the derivative by each variable that it uses."""

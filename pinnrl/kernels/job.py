@@ -1,5 +1,6 @@
 """What one call of the compiled solver takes and gives. Arrays are padded; counts say how much of each is in use."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -11,6 +12,29 @@ class Status(IntEnum):
     STALLED = 1
     OVER_BUDGET = 2
     BACKWARD = 3
+    UNSOLVABLE = 4
+    UNSTEADY = 5
+    TOO_LARGE = 6
+
+
+_CAUSES = {
+    Status.STALLED: "the solve stopped{place}, where the solution blows up, is undefined or is too sharp",
+    Status.OVER_BUDGET: "the solve was given up{place}: the solution changes too quickly to follow to the end",
+    Status.BACKWARD: "the problem is ill-posed: diffusion turns negative{place}",
+    Status.UNSOLVABLE: "the equations and conditions have no solution that could be found, or no single one{place}",
+    Status.UNSTEADY: "no steady state is reached from the initial values{place}",
+    Status.TOO_LARGE: "the grid that this solution needs is too large to solve",
+}
+
+
+def failure(status: Status, time: Mapping[str, float], covariates: Mapping[Any, float]) -> str:
+    place = [
+        *(f"{name} = {value:.3g}" for name, value in time.items()),
+        *(f"{c} = {v:g}" for c, v in covariates.items()),
+    ]
+    return _CAUSES[status].format(
+        place=f" {'by' if status == Status.BACKWARD else 'at'} {', '.join(place)}" * bool(place)
+    )
 
 
 class Setting(NamedTuple):

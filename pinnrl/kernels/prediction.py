@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +10,16 @@ from pinnrl.arrays import Floats
 from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.probes import Fields, place_probes
 from pinnrl.kernels.resolution import Resolution
+from pinnrl.model.general import General
 from pinnrl.model.nodes import jets_in
 from pinnrl.model.outputs import Output, rows_of
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Evolution, Problem
+
+if TYPE_CHECKING:
+    from pinnrl.kernels.collocation.solver import GeneralSolver
+    from pinnrl.kernels.solver import Solver
+
+_EFFORT_OF_AN_INTEGRAL = 40.0
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,19 @@ class Predictor:
         self._columns = {parameter.symbol: column for column, parameter in enumerate(problem.parameters)}
         self._formulas = [Formula(o.expression, [*self._columns, *jets_in(o.expression)]) for o in outputs]
         self.rows = rows_of(outputs)
-        self._solver = None
+        self._solver: Solver | GeneralSolver | None = None
         self._lookup: list[dict] = [{} for _ in outputs]
-        if problem.evolution and jets_in(*(output.expression for output in outputs)):
-            from pinnrl.kernels.solver import Solver  # JAX takes a second to import, and formulas do without
+        # Each solver is slow to import, and formulas do without.
+        if isinstance(problem.evolution, General) and jets_in(*(output.expression for output in outputs)):
+            from pinnrl.kernels.collocation import solver as general
+
+            self._solver = general.GeneralSolver(problem, problem.evolution, outputs)
+            self._lookup = self._solver.lookup
+        elif isinstance(problem.evolution, Evolution) and jets_in(*(output.expression for output in outputs)):
+            from pinnrl.kernels import solver as compiled
 
             probes = place_probes(problem, problem.evolution, outputs)
-            self._solver, self._lookup = Solver(problem, problem.evolution, probes), probes.lookup
+            self._solver, self._lookup = compiled.Solver(problem, problem.evolution, probes), probes.lookup
 
     def coarsest(self) -> Resolution:
         return self._solver.coarsest() if self._solver else Resolution()
@@ -44,8 +58,10 @@ class Predictor:
         return self._solver.around(resolution, point) if self._solver else resolution
 
     def effort(self, prediction: Prediction, resolution: Resolution) -> float:
-        """Roughly the microseconds of the first member's solves."""
-        return self._solver.effort(prediction.solve.steps[0], resolution) if self._solver and prediction.solve else 0.0
+        """Roughly the microseconds of the first member's solves and integrals."""
+        integrals = sum(o.size * formula.integrals for o, formula in zip(self.outputs, self._formulas, strict=True))
+        solves = self._solver.effort(prediction.solve.steps[0], resolution) if self._solver and prediction.solve else 0
+        return solves + _EFFORT_OF_AN_INTEGRAL * integrals
 
     def __call__(self, points: Floats, resolution: Resolution, roughly: bool = False) -> Prediction:
         """With `roughly`, formulas are rounded a little wrongly, to show what rounding costs."""

@@ -13,7 +13,7 @@ from pinnrl.arrays import Floats
 from pinnrl.kernels.compiled import kernel, on_device
 from pinnrl.kernels.features import breaks, cross_sections, resolving, shapes, with_sides
 from pinnrl.kernels.formula import Formula
-from pinnrl.kernels.job import Setting, Status
+from pinnrl.kernels.job import Setting, Status, failure
 from pinnrl.kernels.packing import initial_values, padded_rows, setting_of
 from pinnrl.kernels.probes import Experiment, Fields, Probes
 from pinnrl.kernels.resolution import ODE_TOLERANCE, PDE_TOLERANCE, Resolution
@@ -23,11 +23,6 @@ from pinnrl.model.program import Program
 from pinnrl.model.symbols import Axis
 
 _WORTH_A_THREAD = 100  # element steps
-_CAUSES = {
-    Status.STALLED: "the solve stopped at {place}, where the solution blows up, is undefined or is too sharp",
-    Status.OVER_BUDGET: "the solve was given up at {place}: the solution changes too quickly to follow to the end",
-    Status.BACKWARD: "the problem is ill-posed: diffusion turns negative by {place}",
-}
 
 
 @cache
@@ -118,9 +113,8 @@ class Solver:
 
     def _failure(self, statuses: Floats, reached: Floats) -> str:
         index = int(np.flatnonzero(statuses)[0])
-        place = [f"{self._evolution.time.name} = {reached[index]:.3g}"]
-        place += [f"{name} = {value:g}" for name, value in self._experiments[index].covariates.items()]
-        return _CAUSES[Status(statuses[index])].format(place=", ".join(place))
+        time = {self._evolution.time.name: reached[index]}
+        return failure(Status(statuses[index]), time, self._experiments[index].covariates)
 
     def _prepare(self, resolution: Resolution) -> list[tuple[Setting, Any]]:
         """Each experiment's setting on the device, and its initial values if no parameter changes them."""

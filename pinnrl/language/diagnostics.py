@@ -77,12 +77,13 @@ def listed(names: Iterable[str]) -> str:
 class Errors:
     """Collects the errors of one run, so that a user sees them together."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_quiet: bool = False) -> None:
         self._found: dict[Diagnostic, None] = {}
+        self._is_quiet = is_quiet
 
     def add(self, failure: SpecError) -> None:
         self._found.update(dict.fromkeys(failure.diagnostics))
-        if len(self._found) >= MOST_ERRORS:
+        if len(self._found) >= MOST_ERRORS and not self._is_quiet:
             self.raise_any()
 
     @property

@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from pinnrl.model.integrals import Integrand, Quadrature
 from pinnrl.model.nodes import Condition, Larger, Less, Signal, Switch, Tabulated, TabulatedSlope, subexpressions
 
 
@@ -37,6 +38,12 @@ def _chain_rule(node: sp.Expr, slopes: list[sp.Expr]) -> sp.Expr:
 def _partial(node: sp.Expr, index: int) -> sp.Expr:
     if node.is_Mul:
         return sp.Mul(*node.args[:index], *node.args[index + 1 :])
+    if isinstance(node, Quadrature):  # Leibniz's rule
+        integrand = node.args[0]
+        if index < 3:
+            return (-1) ** index * node.integrand_at(node.args[index])
+        slope = derivative(integrand.formula, integrand.formals[index - 3])
+        return Quadrature(Integrand(slope, integrand.variable, integrand.formals), *node.args[1:])
     if node.is_Pow:
         return node * sp.log(node.base) if index else node.exp * node.base ** (node.exp - 1)
     return sp.S.Zero if isinstance(node, sp.sign) else node.fdiff(index + 1)

@@ -1,7 +1,8 @@
 """Checks a stated `solution` against the equations and conditions, and puts it in the states' place."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import sympy as sp
 from pinnrl.arrays import Floats
 from pinnrl.language.diagnostics import error
 from pinnrl.model.calculus import derivative
+from pinnrl.model.integrals import Quadrature
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import jets_in, symbol
 from pinnrl.model.problem import Problem, Relation
-from pinnrl.model.program import Program
+from pinnrl.model.program import Program, evaluate
 from pinnrl.model.symbols import Axis
 from pinnrl.model.typical import centre
 
@@ -23,9 +25,18 @@ _TOLERANCE = 1e-6
 
 def substitute_solution(names: Namespace, solution: Sequence[Relation], expression: sp.Expr) -> sp.Expr:
     forms = {relation.left.state: relation.right for relation in solution}
+
+    def form(state: str) -> sp.Expr:
+        if state in forms:
+            return forms[state]
+        found = substitute_solution(names, solution, names.gathers[state].expression)
+        for axis, start, end in names.gathers[state].over:
+            found = found.xreplace({axis: start}) if end is None else Quadrature.of(found, axis, start, end)
+        return found
+
     expression = names.expand_fluxes(expression)
     return expression.xreplace(
-        {jet: derivative(forms[jet.state], *map(symbol, jet.axes)) for jet in jets_in(expression)}
+        {jet: derivative(form(jet.state), *map(symbol, jet.axes)) for jet in jets_in(expression)}
     )
 
 
@@ -33,13 +44,14 @@ def verify_solution(names: Namespace, problem: Problem) -> None:
     """The parameters vary between the samples too, since an identity at one value would give wrong sensitivities."""
     system, samples = problem.system, _samples(problem)
     stated = {"equation": system.equations, "initial condition": system.initial, "boundary condition": system.boundary}
+    stated["periodic condition"] = tuple(_periodic(names, problem))
     for what, relations in stated.items():
         for relation in relations:
             terms = [*sp.Add.make_args(relation.left), *sp.Add.make_args(-relation.right)]
             program = Program(substitute_solution(names, system.solution, term) for term in terms)
             places, misses = _misses(program, samples, relation)
             state = jets_in(relation.residual)[0].state
-            span = next(form.span for form in system.solution if form.left.state == state)
+            span = next((form for form in system.solution if form.left.state == state), system.solution[0]).span
             if np.isnan(misses).mean() > 0.9:
                 cause = f"the solution is undefined where the {what} on line {relation.span.line} applies"
                 raise error(span, cause, "check its roots, logarithms and divisions")
@@ -56,6 +68,18 @@ def verify_solution(names: Namespace, problem: Problem) -> None:
                 )
 
 
+def _periodic(names: Namespace, problem: Problem) -> Iterator[Relation]:
+    for axis in (problem.axes[name] for name in problem.system.periodic):
+        lower, upper = axis.ends or (sp.Float(axis.lower), sp.Float(axis.upper))
+        for form in problem.system.solution:
+            yield replace(
+                form,
+                right=form.right.xreplace({axis.symbol: axis.symbol + upper - lower}),
+                axis=axis.symbol,
+                position=axis.lower,
+            )
+
+
 def _misses(program: Program, samples: dict[sp.Symbol, Any], relation: Relation) -> tuple[dict[sp.Symbol, Any], Floats]:
     """The residual over the size of its terms, at each sample."""
 
@@ -69,6 +93,8 @@ def _misses(program: Program, samples: dict[sp.Symbol, Any], relation: Relation)
         if relation.axis is not None:
             # A condition like `u = 0` has no size of its own, so it is held against the solution's size elsewhere.
             places = {**samples, relation.axis: np.full(_SAMPLES, relation.position)}
+            if relation.place is not None:
+                places[relation.axis] = evaluate(relation.place, samples)
             terms = stacked(program(places))
             if not np.isfinite(terms).all():
                 places[relation.axis] = np.full(_SAMPLES, _nearly(relation.position, samples[relation.axis]))

@@ -11,6 +11,8 @@ from pinnrl.language.diagnostics import Errors, SpecError, error, suggest, unsup
 from pinnrl.language.syntax import MOST_NESTING, Node
 from pinnrl.model import nodes
 from pinnrl.model.arithmetic import Bounds, literal
+from pinnrl.model.families import PerLevel
+from pinnrl.model.gathers import lower_integral, lower_value
 from pinnrl.model.namespace import Declaration, Namespace
 from pinnrl.model.nodes import ColumnValue, Condition, Jet, Record, symbol, symbols_in
 from pinnrl.model.program import evaluate
@@ -24,9 +26,9 @@ _ARITY = {
     **dict.fromkeys([*_UNARY, "sqrt", "log10", "abs", "laplacian", "column"], 1),
     **dict.fromkeys([*_BINARY, "diff", "min", "max"], 2),
 }
-_LATER = ("integral", "mean", "value")
+_GATHERING = {"integral": lower_integral, "mean": lower_integral, "value": lower_value}
 _LISTS = ("linspace", "geomspace")
-FUNCTIONS = (*_ARITY, *_LATER, *_LISTS)
+FUNCTIONS = (*_ARITY, *_GATHERING, *_LISTS)
 _SPELT_ELSEWHERE = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "exp1": "expint1"}
 _RELATIONS = {"<": nodes.Less, "<=": nodes.AtMost, "==": nodes.Equal, "!=": nodes.Unequal}
 _MISPLACED = {"string": "text", "list": "a list", "tuple": "a point", "keyword": "a named option"}
@@ -62,7 +64,7 @@ class Lowerer:
                 culprit = next((part for part in node.walk() if part.text == name), node)
                 if isinstance(used, ColumnValue):
                     raise error(node.span, "`column` belongs in the noise of a sensor with a file", "use a covariate")
-                kind = "state" if isinstance(used, Jet) else self.names.declared[name].kind
+                kind = "state" if isinstance(used, Jet) else self.names.declared[name.partition("[")[0]].kind
                 kind = {"time": "axis", "space": "axis", "let": "generic constant"}.get(kind, kind)
                 raise error(culprit.span, f"{what} cannot depend on the {kind} `{name}`", f"write it without `{name}`")
         return lowered
@@ -179,6 +181,10 @@ class Lowerer:
             raise self._unknown(node)
         if declaration.kind == "state":
             return Jet.of(name)
+        if isinstance(family := self.names.families.get(name), PerLevel):
+            return family.expression()
+        if family and symbol(family.argument) in self.names.axes:
+            return family.at(symbol(family.argument))
         if declaration.arguments:
             raise error(node.span, f"`{name}` is a function", f"give its argument: `{name}(…)`")
         if declaration.kind == "input":
@@ -245,8 +251,11 @@ class Lowerer:
         if declaration and declaration.kind == "let" and declaration.arguments:
             _check_arity(node, len(declaration.arguments))
             return self._call_let(declaration, tuple(self._numbers(operands, bound)), node)
-        if name in _LATER:
-            raise unsupported(node[0].span, f"`{name}(…)`")
+        if name in self.names.functions:
+            _check_arity(node, 1)
+            return self._bounds.checked(self.names.functions[name].at(self.number(operands[0], bound)), node.span)
+        if name in _GATHERING:
+            return _GATHERING[name](self.names, self.number, node, bound)
         if name in _LISTS:
             raise error(node.span, "a list cannot stand here", "use it after `at`")
         if name in _ARITY:
@@ -310,11 +319,9 @@ class Lowerer:
         if not self.names.space:
             raise error(node.span, "`laplacian` needs a space axis", "add `space x in [0, 1]`")
         total = sp.S.Zero
-        for axis, declaration in zip(self.names.space, self.names.of_kind("space"), strict=True):
-            slope, geometry = self.names.differentiate(expression, axis), declaration.statement.find("geometry")
-            total += self._derivative(slope, axis)
-            if geometry:
-                total += (1 if geometry.text == "cylindrical" else 2) * slope / axis
+        for axis in self.names.space:
+            slope = self.names.differentiate(expression, axis)
+            total += self._derivative(slope, axis) + self.names.curvature(axis) * slope / axis
         return total
 
 

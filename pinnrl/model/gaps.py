@@ -48,7 +48,12 @@ def without_initial(names: Namespace, system: System) -> list[Jet]:
     """The states, and their lower derivatives in time, whose start is unknown."""
     time, stated = str(names.time), {relation.left for relation in system.initial}
     jets = [] if system.solution else jets_of_equations(names, system)
-    needed = {Jet.of(jet.state, [time] * order) for jet in jets for order in range(jet.axes.count(time))}
+    needed = {
+        Jet.of(jet.state, [time] * order)
+        for jet in jets
+        if jet.state not in names.gathers
+        for order in range(jet.axes.count(time))
+    }
     return sorted(needed - stated, key=str)
 
 
@@ -57,4 +62,7 @@ def without_boundary(names: Namespace, system: System) -> list[str]:
     time = str(names.time)
     bounded = {jet.state for jet in jets_in(*(relation.residual for relation in system.boundary))}
     jets = [] if system.solution else jets_of_equations(names, system)
-    return sorted({jet.state for jet in jets if len(jet.axes) - jet.axes.count(time) > 1} - bounded)
+    closed = {time, *map(str, system.periodic)}
+    return sorted(
+        {j.state for j in jets if sum(axis not in closed for axis in j.axes) > 1} - bounded - names.gathers.keys()
+    )

@@ -11,16 +11,18 @@ from pinnrl.language.diagnostics import Errors, SpecError, error, unsupported
 from pinnrl.language.source import Source
 from pinnrl.language.syntax import Node
 from pinnrl.model.data import DataFiles, Selection
+from pinnrl.model.expansion import expand_parameters
 from pinnrl.model.expressions import Lowerer
 from pinnrl.model.finish import finish_sensors
 from pinnrl.model.gaps import find_gaps
 from pinnrl.model.inputs import open_input, read_input
+from pinnrl.model.moving import without_parameters
 from pinnrl.model.namespace import Declaration, Namespace
 from pinnrl.model.nodes import Record, symbol
 from pinnrl.model.outputs import Sensor
 from pinnrl.model.points import too_many
 from pinnrl.model.priors import lower_priors
-from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Problem
+from pinnrl.model.problem import MOST_OBSERVATIONS, FileUse, Problem, defining
 from pinnrl.model.samples import lower_sample
 from pinnrl.model.sensors import OutputLowerer, noise_scales
 from pinnrl.model.states import eliminate_states
@@ -30,12 +32,7 @@ from pinnrl.model.variables import lower_axis, lower_parameter
 
 T = TypeVar("T")
 
-_NOT_LOWERED = {
-    **{word: f"`{word}`" for word in ("jump", "require", "claim", "per")},
-    **dict.fromkeys(["knots", "over"], "an unknown function (`knots`)"),
-    "steady": "`initial steady`",
-    "periodic": "`boundary periodic`",
-}
+_NOT_LOWERED = ("require", "claim")
 
 
 def lower(
@@ -59,16 +56,9 @@ def lower(
 
 
 def _refuse_later_features(statements: Sequence[Node], errors: Errors) -> None:
-    for refusal in filter(None, map(_later_feature, statements)):
-        errors.add(refusal)
-    errors.raise_any()  # what remains of the spec would give misleading errors
-
-
-def _later_feature(statement: Node) -> SpecError | None:
-    if statement.kind == "parameter" and (arguments := statement.find("arguments")):
-        return unsupported(arguments.span, _NOT_LOWERED["knots"])
-    part = next((part for part in (statement, *statement) if part.kind in _NOT_LOWERED), None)
-    return unsupported(part.span, _NOT_LOWERED[part.kind]) if part else None
+    for statement in (statement for statement in statements if statement.kind in _NOT_LOWERED):
+        errors.add(unsupported(statement.span, f"`{statement.kind}`"))
+    errors.raise_any()
 
 
 @dataclass(frozen=True)
@@ -83,7 +73,9 @@ class _Statements:
         names, files, errors = self.names, self.files, self.errors
         opened = self._each(["input"], lambda declaration: open_input(files, names, declaration))
         selections = self._each(["sensor"], self._open_data)
-        lowerer = Lowerer(names, {name: symbol(axis) for name, (_, axis) in opened.items()}, errors)
+        input_axes = {name: symbol(axis) for name, (_, axis) in opened.items()}
+        expand_parameters(names, input_axes, files, selections, errors)
+        lowerer = Lowerer(names, input_axes, errors)
         axes = {axis.symbol: axis for axis in self._each(["time", "space"], lambda d: lower_axis(lowerer, d)).values()}
         parameters = self._each(["parameter"], lambda declaration: lower_parameter(lowerer, declaration))
         inputs = {}
@@ -92,13 +84,17 @@ class _Statements:
                 if selection:
                     inputs[Record(name)] = read_input(files, lowerer, selection, name, axis)
         system = lower_system(lowerer, self.statements, axes, errors)
-        defining = system.solution or (*system.equations, *system.initial, *system.boundary)
-        experiment = [c for c in names.coordinates_of(*(r.residual for r in defining)) if c not in names.axes]
+        for output in (*names.of_kind("sensor"), *names.of_kind("quantity")):
+            with errors.collect():
+                lowerer.number(output.statement[1])  # what it gathers is solved with the states
+        experiment = [c for c in names.coordinates_of(*defining(names, system, ())) if c not in names.axes]
         outputs = OutputLowerer(lowerer, axes, files, experiment)
         scales = noise_scales(lowerer, self.statements, errors)
         sensors = self._each(["sensor"], lambda d: _lower_sensor(outputs, d, scales, selections)).values()
         samples = self._each(["sample"], lambda declaration: lower_sample(outputs, declaration.statement))
-        quantities = self._each(["quantity"], lambda declaration: outputs.quantity(declaration.statement))
+        quantities = self._each(
+            ["quantity"], lambda declaration: outputs.quantity(_at_nominal_places(lowerer, declaration))
+        )
         self._check_not_empty()
         problem = Problem(
             source=self.source,
@@ -111,7 +107,7 @@ class _Statements:
             covariates=tuple(
                 Variable(symbol(d.name.text), d.statement.unit, d.name.span) for d in names.of_kind("covariate")
             ),
-            parameters=tuple(parameters.values()),
+            parameters=tuple(parameter for family in parameters.values() for parameter in family),
             constants=lowerer.constants(),
             system=system,
             evolution=None,
@@ -156,9 +152,15 @@ def _lower_sensor(
 ) -> tuple[Sensor, FileUse | None]:
     name = sensor.name.text
     if (name in scales and scales[name] is None) or name not in selections:
-        outputs.lowerer.number(sensor.statement[1])
         raise SpecError
-    return outputs.sensor(sensor.statement, scales.get(name), selections[name])
+    return outputs.sensor(_at_nominal_places(outputs.lowerer, sensor), scales.get(name), selections[name])
+
+
+def _at_nominal_places(lowerer: Lowerer, output: Declaration) -> Node:
+    statement, moving = without_parameters(lowerer, output.statement)
+    if moving:
+        lowerer.names.moving[output.name.text] = moving
+    return statement
 
 
 def _check_sensors(problem: Problem) -> None:

@@ -1,13 +1,15 @@
 """The spec's one namespace: what each name is, and which axes each state depends on."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import sympy as sp
 
 from pinnrl.language.diagnostics import Errors, error, listed, suggest
+from pinnrl.language.source import Span
 from pinnrl.language.syntax import Node
 from pinnrl.model.calculus import derivative
+from pinnrl.model.families import PerLevel, UnknownFunction
 from pinnrl.model.nodes import Divergence, Jet, jets_in, symbol
 
 RESERVED = ("if", "then", "else", "and", "or", "pi", "inf")
@@ -22,6 +24,19 @@ class Declaration:
     arguments: tuple[Node, ...] = ()
 
 
+@dataclass(frozen=True)
+class Gather:
+    """An expression in states, at a place along some axes or integrated between limits along one."""
+
+    expression: sp.Expr
+    over: tuple[tuple[sp.Symbol, sp.Expr, sp.Expr | None], ...]  # each axis, with the place or the two limits
+    span: Span = field(compare=False)
+
+    @property
+    def parts(self) -> list[sp.Expr]:
+        return [self.expression, *(end for _, *ends in self.over for end in ends if end is not None)]
+
+
 def _declarations(statement: Node) -> Iterator[Declaration]:
     def arguments(node: Node) -> tuple[Node, ...]:
         clause = node.find("arguments")
@@ -32,7 +47,7 @@ def _declarations(statement: Node) -> Iterator[Declaration]:
     elif statement.kind in ("covariate", "parameter", "let", "input"):
         yield from (Declaration(statement.kind, name, statement, arguments(statement)) for name in statement[0])
     elif statement.kind == "state":
-        yield from (Declaration("state", field[0], statement, arguments(field)) for field in statement)
+        yield from (Declaration("state", each[0], statement, arguments(each)) for each in statement)
 
 
 class Namespace:
@@ -49,6 +64,9 @@ class Namespace:
         self.parameters = [symbol(d.name.text) for d in self.of_kind("parameter")]
         self.generic = [symbol(d.name.text) for d in self.of_kind("let") if not d.statement.find("value")]
         self.constants = self.parameters + self.generic
+        self.families: Mapping[str, PerLevel | UnknownFunction] = {}
+        self.gathers: dict[str, Gather] = {}  # by the name of the state that stands for each
+        self.moving: dict[str, Mapping[sp.Symbol, sp.Expr]] = {}  # the outputs whose positions depend on parameters
         self.state_axes: dict[str, list[sp.Symbol]] = {}
         for state in self.of_kind("state"):
             self.state_axes[state.name.text] = self.axes
@@ -71,6 +89,27 @@ class Namespace:
         if new.kind == "space" and len(self.of_kind("space")) == _MOST_SPACE_AXES:
             raise error(new.name.span, "space has three axes at most", "make this one a `covariate`")
         self.declared[name] = new
+
+    def expand(self, families: Mapping[str, PerLevel | UnknownFunction]) -> None:
+        self.families = families
+        members = (families[p.name].names if p.name in families else [p.name] for p in self.parameters)
+        self.parameters = [symbol(name) for names in members for name in names]
+        self.constants = self.parameters + self.generic
+
+    @property
+    def functions(self) -> dict[str, UnknownFunction]:
+        return {name: family for name, family in self.families.items() if isinstance(family, UnknownFunction)}
+
+    def gathered(self, gather: Gather) -> Jet:
+        name = next((name for name, other in self.gathers.items() if other == gather), f"gather {len(self.gathers)}")
+        spent = [axis for axis, _, _ in gather.over]
+        self.gathers[name] = gather
+        self.state_axes[name] = [a for a in self.coordinates_of(gather.expression) if a in self.axes and a not in spent]
+        return Jet.of(name)
+
+    def curvature(self, axis: sp.Symbol) -> int:
+        geometry = self.declared[axis.name].statement.find("geometry")
+        return 0 if geometry is None else 1 if geometry.text == "cylindrical" else 2
 
     def of_kind(self, kind: str) -> list[Declaration]:
         return [declaration for declaration in self.declared.values() if declaration.kind == kind]

@@ -1,9 +1,9 @@
 """The checked, frozen form of a spec."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
@@ -18,6 +18,9 @@ from pinnrl.model.outputs import Output, Sensor, rows_of
 from pinnrl.model.priors import Prior
 from pinnrl.model.program import Rows
 from pinnrl.model.symbols import Axis, Parameter, Variable
+
+if TYPE_CHECKING:
+    from pinnrl.model.general import General
 
 MOST_OBSERVATIONS = 10_000_000
 
@@ -42,10 +45,19 @@ class Relation:
     span: Span
     axis: sp.Symbol | None = None
     position: float = 0.0
+    place: sp.Expr | None = None  # the position, where parameters move it
 
     @property
     def residual(self) -> sp.Expr:
         return self.left - self.right
+
+
+@dataclass(frozen=True)
+class Jump:
+    state: Jet
+    value: sp.Expr
+    times: tuple[sp.Expr, ...]
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,9 @@ class System:
     initial: tuple[Relation, ...]
     boundary: tuple[Relation, ...]
     solution: tuple[Relation, ...]
+    jumps: tuple[Jump, ...] = ()
+    periodic: tuple[sp.Symbol, ...] = ()
+    steady: Mapping[sp.Symbol, sp.Expr] | None = None  # the covariates under which the start is left to settle
 
 
 @dataclass(frozen=True)
@@ -101,7 +116,9 @@ class Problem:
     parameters: tuple[Parameter, ...]
     constants: Mapping[str, float]
     system: System
-    evolution: Evolution | None  # None where nothing needs solving: a closed form is already inside the outputs
+    evolution: (
+        "Evolution | General | None"  # None where nothing needs solving: a closed form is already inside the outputs
+    )
     sensors: tuple[Sensor, ...]
     quantities: tuple[Output, ...]
     records: Mapping[Record, Rows]
@@ -127,6 +144,11 @@ class Problem:
         return {**self.axes, **{covariate.symbol: covariate for covariate in self.covariates}}
 
     @property
+    def of_states(self) -> list[sp.Expr]:
+        """Everything that the states follow from."""
+        return defining(self.namespace, self.system, self.space)
+
+    @property
     def has_data(self) -> bool:
         return self.sensors[0].data is not None
 
@@ -137,3 +159,16 @@ class Problem:
     def values_at(self, points: Floats) -> dict[sp.Symbol, Any]:
         """The records, and the parameters of each point with a last axis to broadcast over observations."""
         return {**self.records, **{p.symbol: points[..., i, None] for i, p in enumerate(self.parameters)}}
+
+
+def defining(names: Namespace, system: System, space: Iterable[Axis]) -> list[sp.Expr]:
+    gathered = [part for gather in names.gathers.values() for part in gather.parts]
+    if system.solution:
+        return [*(relation.residual for relation in system.solution), *gathered]
+    return [
+        *(relation.residual for relation in (*system.equations, *system.initial, *system.boundary)),
+        *(part for jump in system.jumps for part in (jump.value, *jump.times)),
+        *(system.steady or {}).values(),
+        *(end for axis in space for end in axis.ends or ()),
+        *gathered,
+    ]

@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.model import nodes
+from pinnrl.model.integrals import Integrand, Quadrature
 
 Operations = Mapping[type, Callable[..., Any]]
 
@@ -62,6 +63,22 @@ def _special(name: str, *arguments: Any) -> Any:
     return getattr(special, name)(*arguments)
 
 
+def _quadrature(integrand: Integrand, lower: Any, upper: Any, *values: Any, level: int = 4) -> Any:
+    """By the tanh-sinh rule, from 2^(level + 4) points up. NaN where it does not converge."""
+    from scipy.integrate import tanhsinh  # slow to import
+
+    program, given = Program([integrand.formula]), dict(zip(integrand.formals, values, strict=True))
+    varying = {name: value for name, value in given.items() if not isinstance(value, Rows)}
+
+    def height(place: Any, *others: Any) -> Any:
+        known = {**given, **dict(zip(varying, others, strict=True)), integrand.variable: place}
+        return program(known)[0] + np.zeros(np.shape(place))
+
+    levels = {"minlevel": level, "maxlevel": level + 4}
+    found = tanhsinh(height, lower, upper, args=tuple(varying.values()), rtol=1e-12, atol=1e-300, **levels)
+    return np.where(found.success | (found.error <= 1e-6 * np.abs(found.integral)), found.integral, np.nan)
+
+
 @cache
 def numpy_operations() -> Operations:
     special = {
@@ -70,6 +87,7 @@ def numpy_operations() -> Operations:
     }
     return {
         **elementary(np, partial(np.searchsorted, side="right")),
+        Quadrature: _quadrature,
         **{node: partial(_special, name) for node, name in special.items()},
     }
 
@@ -100,7 +118,8 @@ class Program:
                 return exact[index]
             return value * (1 + 2.0**-51 * random.choice([-1.0, 1.0], np.shape(value)))
 
-        results = self._run(values, numpy_operations(), spoil)
+        # Far more points show a peak that the usual ones pass over.
+        results = self._run(values, {**numpy_operations(), Quadrature: partial(_quadrature, level=7)}, spoil)
         return [results[index] for index in self._outputs]
 
     def _run(
@@ -119,7 +138,9 @@ class Program:
         return results
 
 
-def _number(atom: sp.Expr) -> np.float64:
+def _number(atom: sp.Expr) -> Any:
+    if isinstance(atom, Integrand):
+        return atom
     return np.float64(float(atom) if atom.is_extended_real else np.nan)
 
 

@@ -10,12 +10,13 @@ from pinnrl.language.diagnostics import error, unsupported
 from pinnrl.language.source import Span
 from pinnrl.model.calculus import derivative
 from pinnrl.model.inputs import has_steps
+from pinnrl.model.integrals import Quadrature
 from pinnrl.model.nodes import Comparison, Expint1, Jet, Switch, Tabulated, jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Evolution, Problem, Relation
 from pinnrl.model.program import Program, evaluate
 
 _MOST_PROFILE_ROWS = 5_000
-_HOST_ONLY = (sp.besseli, sp.besselj, sp.besselk, sp.binomial, Expint1)
+_HOST_ONLY = (sp.besseli, sp.besselj, sp.besselk, sp.binomial, Expint1, Quadrature)
 
 
 def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
@@ -26,10 +27,10 @@ def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
     return len(axes) <= 1 and not is_moved and not jets_in(expression)
 
 
-def check_solvable(problem: Problem, evolution: Evolution, allow_moving_jumps: bool) -> None:
+def check_solvable(problem: Problem, evolution: Evolution) -> None:
     system = problem.system
     for relation in (*system.equations, *system.boundary, *system.initial):
-        _check_breaks(relation, problem, allow_moving_jumps)
+        _check_breaks(relation, problem)
     for relation in (*system.equations, *system.boundary):
         for node in subexpressions([relation.residual]):
             if isinstance(node, _HOST_ONLY) and symbols_in(node):
@@ -38,12 +39,12 @@ def check_solvable(problem: Problem, evolution: Evolution, allow_moving_jumps: b
     _check_start(problem, evolution, _start(problem, evolution))
 
 
-def _check_breaks(relation: Relation, problem: Problem, allow_moving_jumps: bool) -> None:
+def _check_breaks(relation: Relation, problem: Problem) -> None:
     """Differentiating through a jump that moves would leave its movement out of the sensitivities."""
     for node in subexpressions([relation.residual]):
-        if isinstance(node, Switch) and not allow_moving_jumps:
+        if isinstance(node, Switch):
             for comparison in node.args[0].atoms(Comparison):
-                if not is_fixed(comparison, problem) and _jumps(node, comparison, problem):
+                if not is_fixed(comparison, problem) and jumps_at(node, comparison, problem):
                     feature = (
                         "an `if` whose value jumps at a place that moves with a parameter, a state or a second axis"
                     )
@@ -56,7 +57,7 @@ def _check_breaks(relation: Relation, problem: Problem, allow_moving_jumps: bool
             raise unsupported(relation.span, f"shifting or scaling `{node.args[0]}`, which has steps", "edit its file")
 
 
-def _jumps(switch: Switch, comparison: Comparison, problem: Problem) -> bool:
+def jumps_at(switch: Switch, comparison: Comparison, problem: Problem) -> bool:
     gap = comparison.args[0] - comparison.args[1]
     for variable in sorted(symbols_in(gap), key=str):
         slope = derivative(gap, variable)

@@ -6,12 +6,13 @@ from typing import TypeVar
 
 import sympy as sp
 
-from pinnrl.language.diagnostics import Errors
+from pinnrl.language.diagnostics import Errors, SpecError, unsupported
 from pinnrl.model.closed_form import substitute_solution, verify_solution
 from pinnrl.model.evolution import in_fields, lower_evolution
+from pinnrl.model.general import General, lower_general
 from pinnrl.model.nodes import jets_in
 from pinnrl.model.outputs import Output
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Evolution, Problem
 from pinnrl.model.solvable import check_solvable
 
 AnOutput = TypeVar("AnOutput", bound=Output)
@@ -19,18 +20,49 @@ AnOutput = TypeVar("AnOutput", bound=Output)
 
 def eliminate_states(problem: Problem, allow_moving_jumps: bool = False) -> Problem:
     """A generic problem is checked, and left as it is."""
-    names, errors = problem.namespace, Errors()
-    if problem.system.solution:
+    names, system = problem.namespace, problem.system
+    if system.solution:
         verify_solution(names, problem)
-        return rewritten(problem, lambda o: substitute_solution(names, problem.system.solution, o.expression))
-    if not names.state_axes:
+        problem = rewritten(problem, lambda output: substitute_solution(names, system.solution, output.expression))
+    problem = rewritten(problem, lambda output: output.expression.xreplace(names.moving.get(output.name, {})))
+    if system.solution or not names.state_axes:
         return problem
-    evolution = lower_evolution(names, problem.system, problem.axes, errors)
+    try:
+        return _for_compiled_solver(problem)
+    except SpecError as refusal:
+        if not refusal.is_unsupported:
+            raise
+    if problem.gaps:
+        return problem
+    errors = Errors()
+    general, fields = lower_general(problem, errors)
+    errors.raise_any()
+    return _solved_by(general, rewritten(problem, lambda output: fields(output.expression, output.span)))
+
+
+def _for_compiled_solver(problem: Problem) -> Problem:
+    """It takes ODEs, and diffusion along one fixed axis. It is the faster by far."""
+    names, system, errors = problem.namespace, problem.system, Errors()
+    if not is_plain(problem) or system.periodic or system.jumps:
+        raise unsupported(problem.source.span(), "this in the compiled solver")
+    evolution = lower_evolution(names, system, problem.axes, errors)
     errors.raise_any()
     if problem.gaps:
         return problem
-    check_solvable(problem, evolution, allow_moving_jumps)
-    problem = rewritten(problem, lambda output: in_fields(names, evolution, output.expression, output.span))
+    check_solvable(problem, evolution)
+    return _solved_by(evolution, rewritten(problem, lambda o: in_fields(names, evolution, o.expression, o.span)))
+
+
+def is_plain(problem: Problem) -> bool:
+    """Whether the equations are local, the start is as stated, and no parameter moves a place."""
+    names, outputs = problem.namespace, (*problem.sensors, *problem.quantities)
+    is_moving = any(output.name in names.moving and jets_in(output.expression) for output in outputs)
+    return not (
+        is_moving or any(axis.ends for axis in problem.space) or names.gathers or problem.system.steady is not None
+    )
+
+
+def _solved_by(evolution: Evolution | General, problem: Problem) -> Problem:
     is_used = jets_in(*(output.expression for output in (*problem.sensors, *problem.quantities)))
     return replace(problem, evolution=evolution if is_used else None)
 

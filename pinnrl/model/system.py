@@ -8,10 +8,11 @@ import sympy as sp
 from pinnrl.language.diagnostics import Errors, SpecError, error, suggest
 from pinnrl.language.syntax import Node
 from pinnrl.model.expressions import Lowerer
+from pinnrl.model.moving import place_list
 from pinnrl.model.nodes import Jet, jets_in
-from pinnrl.model.points import lower_list
-from pinnrl.model.problem import Relation, System
+from pinnrl.model.problem import Jump, Relation, System
 from pinnrl.model.symbols import Axis
+from pinnrl.model.variables import at_nominal
 
 
 def lower_system(
@@ -29,7 +30,55 @@ def lower_system(
             if (earlier := first.setdefault(relation.left, relation)) is not relation:
                 cause = f"`{relation.left.label}` already has `{kind}` on line {earlier.span.line}"
                 errors.add(error(relation.span, cause, "remove one of the two"))
-    return System(*map(tuple, relations.values()))
+    jumps, periodic, steady = list[Jump](), list[sp.Symbol](), None
+    for statement in statements:
+        with errors.collect():
+            if statement.kind in ("jump", "steady") and (lowerer.names.time is None or relations["solution"]):
+                raise error(statement.span, "this needs a time axis, and equations that are solved", "remove it")
+            if statement.kind == "jump":
+                jumps.append(_jump(lowerer, statement, axes))
+            elif statement.kind == "periodic":
+                periodic += (_periodic(lowerer, name) for name in statement[0])
+            elif statement.kind == "steady":
+                if steady is not None:
+                    raise error(statement.span, "there is an `initial steady` already", "remove one of the two")
+                steady = _steady(lowerer, statement)
+    equations, initial, boundary, solution = map(tuple, relations.values())
+    return System(equations, initial, boundary, solution, tuple(jumps), tuple(periodic), steady)
+
+
+def _jump(lowerer: Lowerer, statement: Node, axes: Mapping[sp.Symbol, Axis]) -> Jump:
+    names, jet, (name, times) = lowerer.names, _state(lowerer, statement[0]), statement[2][0]
+    if len(statement[2].children) > 1 or name.kind != "name" or names.axis(name) != names.time:
+        raise error(statement[2].span, "a jump happens at times", f"write it like `at {names.time} = [12, 24]`")
+    if set(jet.axes) - {str(names.time)}:
+        raise error(statement[0].span, "a jump changes a state or its rate in time", "remove this line")
+    value = _in_model(lowerer, statement[1], "a jump", states=True)
+    if surplus := set(names.coordinates_of(value)) & set(names.space) - set(names.state_axes[jet.state]):
+        raise error(
+            statement[1].span, f"`{jet.state}` does not depend on `{surplus.pop()}`, but this does", "use `value`"
+        )
+    allowed = [*names.constants, *(c for c in names.coordinates if c not in names.axes)]
+    moments = place_list(lowerer, times, allowed, "the time of a jump")
+    if any(not moment.free_symbols and moment < _axis(axes, names.time).lower for moment in moments):
+        raise error(times.span, "a jump lies before the start of the time axis", "move it, or start the axis earlier")
+    return Jump(jet, value, tuple(moments), statement.span)
+
+
+def _periodic(lowerer: Lowerer, name: Node) -> sp.Symbol:
+    if (axis := lowerer.names.axis(name)) not in lowerer.names.space or lowerer.names.curvature(axis):
+        raise error(name.span, "only a straight axis of space can be periodic", "remove this line")
+    return axis
+
+
+def _steady(lowerer: Lowerer, statement: Node) -> dict[sp.Symbol, sp.Expr]:
+    names, found = lowerer.names, {}
+    covariates = [coordinate for coordinate in names.coordinates if coordinate not in names.axes]
+    for name, value in statement.find("at") or ():
+        if (covariate := names.coordinate(name)) not in covariates:
+            raise error(name.span, "a steady start is under values of covariates", "leave the axes out")
+        found[covariate] = lowerer.within(value, [*names.constants, *covariates], "this value")
+    return found
 
 
 def check_counts(lowerer: Lowerer, system: System) -> None:
@@ -89,12 +138,18 @@ def _boundary(lowerer: Lowerer, statement: Node, axes: Mapping[sp.Symbol, Axis])
     if len(statement[2].children) > 1 or name.kind != "name" or lowerer.names.axis(name) not in lowerer.names.space:
         raise error(statement[2].span, "a boundary lies at an end of one space axis", "write it like `at x = 0`")
     axis, relations = _axis(axes, lowerer.names.axis(name)), []
-    for place in lower_list(lowerer, places)[:3]:
-        ends = [end for end in (axis.lower, axis.upper) if math.isclose(place, end, rel_tol=1e-12)]
-        if not ends:
-            cause = f"{axis.name} = {place:g} is not an end of the domain"
-            raise error(places.span, cause, f"put the boundary condition at {axis.lower:g} or {axis.upper:g}")
-        relations.append(Relation(left, right, statement.span, axis.symbol, ends[0]))
+    for place in place_list(lowerer, places, lowerer.names.parameters, "a boundary")[:3]:
+        ends = zip((axis.lower, axis.upper), axis.ends or (sp.S.Zero, sp.S.Zero), strict=True)
+        value = at_nominal(lowerer, place, places.span)
+        for number, end in ends:
+            is_moving = place.free_symbols or end.free_symbols
+            if sp.expand(place - end) == 0 if is_moving else math.isclose(value, number, rel_tol=1e-12):
+                relations.append(Relation(left, right, statement.span, axis.symbol, number, end if is_moving else None))
+                break
+        else:
+            shown = map(str, axis.ends) if axis.ends else (f"{axis.lower:g}", f"{axis.upper:g}")
+            cause = f"{axis.name} = {place if place.free_symbols else f'{value:g}'} is not an end of the domain"
+            raise error(places.span, cause, f"put the boundary condition at {' or '.join(shown)}")
     return relations
 
 

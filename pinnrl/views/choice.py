@@ -9,6 +9,7 @@ from pinnrl.algebra.differential import Fields
 from pinnrl.algebra.facts import View
 from pinnrl.model.nodes import jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Problem
+from pinnrl.model.states import is_plain
 from pinnrl.views.dynamics import Solved, as_ode, solve_equations
 from pinnrl.views.fields import fields_view
 from pinnrl.views.formulas import formula_views
@@ -25,9 +26,11 @@ def choose_views(problem: Problem, shown: Sequence[Observable]) -> tuple[list[Vi
     with suppress(NotAnalytic):
         if not jets_in(*(observable.expression for observable in shown)):
             views += formula_views(problem, shown)
+        elif not is_plain(problem):
+            return [], None
         elif _is_ode(problem, solved := solve_equations(problem)):
             views += [] if problem.system.boundary else ode_views(problem, as_ode(problem, solved, shown))
-        else:
+        elif not problem.system.jumps:
             with suppress(NotAnalytic, ZeroDivisionError):
                 fields = fields_view(problem, solved, shown)
             views += _of_pde(problem, solved, shown)
@@ -47,11 +50,8 @@ def _of_pde(problem: Problem, solved: Solved, shown: Sequence[Observable]) -> It
 
 def is_rational(problem: Problem, shown: Sequence[Observable]) -> bool:
     """In the parameters and the states."""
-    system, unknowns = problem.system, set(problem.namespace.parameters)
-    relations = () if system.solution else (*system.equations, *system.initial, *system.boundary)
-    stated = [
-        problem.namespace.expand_fluxes(e) for e in (*(o.expression for o in shown), *(r.residual for r in relations))
-    ]
+    unknowns, defining = set(problem.namespace.parameters), [] if problem.system.solution else problem.of_states
+    stated = [problem.namespace.expand_fluxes(e) for e in (*(o.expression for o in shown), *defining)]
     return not any(
         jets_in(node) or symbols_in(node) & unknowns
         for node in subexpressions(stated)

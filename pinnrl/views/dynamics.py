@@ -11,7 +11,7 @@ from pinnrl.model.linear import solve_linear
 from pinnrl.model.namespace import Namespace
 from pinnrl.model.nodes import Jet, jets_in, symbol
 from pinnrl.model.outputs import Output
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Jump, Problem
 from pinnrl.model.symbols import Axis
 from pinnrl.views.observables import Observable
 from pinnrl.views.translate import NotAnalytic
@@ -70,6 +70,7 @@ class Ode:
     observables: Sequence[Observable]
     predictions: Sequence[Output]
     states: Mapping[str, sp.Expr]  # that a further sensor could measure
+    jumps: Sequence[Jump] = ()
 
 
 def as_ode(problem: Problem, solved: Solved, shown: Sequence[Observable]) -> Ode:
@@ -82,4 +83,5 @@ def as_ode(problem: Problem, solved: Solved, shown: Sequence[Observable]) -> Ode
         [replace(observable, expression=solved.reduced(observable.expression)) for observable in shown],
         [replace(quantity, expression=solved.reduced(quantity.expression)) for quantity in predictions],
         {field.state: field for field in rates if not field.axes},
+        [replace(jump, value=solved.reduced(jump.value)) for jump in problem.system.jumps],
     )

@@ -55,6 +55,6 @@ def fields_view(problem: Problem, solved: Solved, shown: Sequence[Observable]) -
     if not graph.depending_on(varying, roots).isdisjoint(graph.of_kind(CALL, roots)):
         raise NotAnalytic
     values, is_all = stateless_values(builder, shown)
-    is_upper = is_all and not system.boundary and len(whole) == len(of_states)
+    is_upper = is_all and not system.boundary and not system.periodic and len(whole) == len(of_states)
     view = builder.view("fields", builder.system(values), is_upper, is_lower=True)
     return Fields(view.system, jets, equations, sensors), view

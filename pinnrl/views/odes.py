@@ -14,7 +14,8 @@ from pinnrl.algebra.system import Run, make_run
 from pinnrl.model import nodes
 from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import Jet, Record, Signal, jets_in, subexpressions, symbols_in
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Jump, Problem
+from pinnrl.model.symbols import Axis
 from pinnrl.views.builder import Builder, place_of
 from pinnrl.views.dynamics import Ode
 from pinnrl.views.formulas import points_view, static_values
@@ -35,6 +36,7 @@ class _Experiment:
     initial: dict[Jet, sp.Expr]
     outputs: list[tuple[Track, sp.Expr]]
     unobserved: dict[str, sp.Expr]
+    jumps: list[Jump]
 
     @property
     def moving(self) -> list[sp.Expr]:
@@ -51,7 +53,7 @@ def ode_views(problem: Problem, ode: Ode) -> Iterator[View]:
     experiments, is_all = _experiments(problem, ode)
     needed = enough_samples(problem, len(ode.rates) - len(ode.initial))
     found = [track for experiment in experiments for track, _ in experiment.outputs]
-    is_smooth = not any(breaks_in(problem, *e.moving, *e.initial.values()) for e in experiments)
+    is_smooth = not ode.jumps and not any(breaks_in(problem, *e.moving, *e.initial.values()) for e in experiments)
     if is_smooth and all(track.carries_record(needed) for track in found):
         with suppress(NotAnalytic, ZeroDivisionError):
             yield _view(problem, ode, [(e, ode.axis.lower) for e in experiments], is_all, is_lower=True)
@@ -65,12 +67,12 @@ def ode_views(problem: Problem, ode: Ode) -> Iterator[View]:
             if pieces := [piece for e in experiments for piece in _pieces(problem, ode, e, needed)]:
                 view = _view(problem, ode, pieces, is_upper=False, is_lower=True)
                 yield view if is_smooth else replace(view, predictions=())
-    if any(track.samples is not None for track in found):
+    if not ode.jumps and any(track.samples is not None for track in found):
         yield from _in_closed_form(problem, ode)
 
 
 def _experiments(problem: Problem, ode: Ode) -> tuple[list[_Experiment], bool]:
-    used = symbols_in(*ode.rates.values(), *ode.initial.values())
+    used = symbols_in(*ode.rates.values(), *ode.initial.values(), *(e for j in ode.jumps for e in (j.value, *j.times)))
     covariates = [covariate.symbol for covariate in problem.covariates if covariate.symbol in used]
     found: dict[tuple[float, ...], _Experiment] = {}
 
@@ -80,7 +82,13 @@ def _experiments(problem: Problem, ode: Ode) -> tuple[list[_Experiment], bool]:
             rates, initial = (
                 {f: at_place(problem, e, own) for f, e in part.items()} for part in (ode.rates, ode.initial)
             )
-            found[key] = _Experiment(own, rates, initial, [], dict(ode.states))
+            jumps = [
+                replace(
+                    j, value=at_place(problem, j.value, own), times=tuple(at_place(problem, t, own) for t in j.times)
+                )
+                for j in ode.jumps
+            ]
+            found[key] = _Experiment(own, rates, initial, [], dict(ode.states), jumps)
         return found[key]
 
     is_all = True
@@ -105,6 +113,7 @@ def _view(
     for observable in (observable for observable in ode.observables if not jets_in(observable.expression)):
         static, is_all, is_everywhere = static_values(builder, observable)
         values, is_upper = values + static * is_everywhere, is_upper and is_all and is_everywhere
+    values += builder.translate.each(time for e, _ in parts for jump in e.jumps for time in jump.times if is_upper)
     suffixes = [f"_{number}" * (len(parts) > 1) for number in range(1, len(parts) + 1)]
     runs = [_run(builder, ode, *part, suffix) for part, suffix in zip(parts, suffixes, strict=True)]
     is_sampled = any(track.samples is not None for experiment, _ in parts for track, _ in experiment.outputs)
@@ -164,7 +173,7 @@ def _input(
 
 
 def _with_generic_inputs(problem: Problem, ode: Ode, experiment: _Experiment) -> _Experiment:
-    """Whatever is switched or tabulated in time alone becomes a generic input, which can only show more."""
+    """Jumps, and whatever is switched or tabulated in time alone, become generic inputs, which can only show more."""
     time, signals = ode.axis.symbol, dict[sp.Basic, sp.Expr]()
     known = {time, *problem.records, *problem.namespace.generic}
 
@@ -180,7 +189,12 @@ def _with_generic_inputs(problem: Problem, ode: Ode, experiment: _Experiment) ->
             raise NotAnalytic
         return node.func(*map(generic, node.args))
 
-    return experiment.rewritten([generic(expression) for expression in experiment.moving])
+    experiment = experiment.rewritten([generic(expression) for expression in experiment.moving])
+    for index, jump in enumerate(experiment.jumps):
+        if jets_in(step := jump.value - jump.state) or jump.state not in experiment.rates:
+            raise NotAnalytic
+        experiment.rates[jump.state] += step * Signal(Record(f"?jump{index}"), time, 0)
+    return experiment
 
 
 def _pieces(problem: Problem, ode: Ode, experiment: _Experiment, needed: int) -> Iterator[tuple[_Experiment, float]]:
@@ -191,6 +205,10 @@ def _pieces(problem: Problem, ode: Ode, experiment: _Experiment, needed: int) ->
         for node in subexpressions(experiment.moving)
         if isinstance(node, nodes.Comparison | nodes.Larger)
     }
+    if symbols_in(*(moment for jump in experiment.jumps for moment in jump.times)):
+        raise NotAnalytic
+    switches |= {float(moment) for jump in experiment.jumps for moment in jump.times}
+    experiment = replace(experiment, initial=_after_first_jumps(experiment, time))
     for start, end in pairwise([time.lower, *sorted(t for t in switches if time.lower < t < time.upper), time.upper]):
         inside = {time.symbol: (start + min(end, start + 1)) / 2}
         piece = experiment.rewritten([at_place(problem, expression, {}, inside) for expression in experiment.moving])
@@ -201,6 +219,16 @@ def _pieces(problem: Problem, ode: Ode, experiment: _Experiment, needed: int) ->
         ]
         if outputs and (count := count + 1) <= _MOST_PIECES:
             yield replace(piece, outputs=outputs, initial=piece.initial if start == time.lower else {}), start
+
+
+def _after_first_jumps(experiment: _Experiment, time: Axis) -> dict[Jet, sp.Expr]:
+    first = [jump for jump in experiment.jumps for moment in jump.times if float(moment) == time.lower]
+    if len({jump.state for jump in first}) < len(first) or (
+        first and experiment.initial.keys() != experiment.rates.keys()
+    ):
+        raise NotAnalytic
+    at_start = {**experiment.initial, time.symbol: exact(time.lower)}
+    return experiment.initial | {jump.state: jump.value.xreplace(at_start) for jump in first}
 
 
 def _switch_time(node: sp.Expr, time: sp.Symbol) -> float:

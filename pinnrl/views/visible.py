@@ -11,7 +11,7 @@ import sympy as sp
 
 from pinnrl.algebra.facts import View
 from pinnrl.algebra.graph import ZERO, Node
-from pinnrl.model.nodes import Divergence, Jet, Signal, jets_in, subexpressions, symbols_in
+from pinnrl.model.nodes import Divergence, Jet, Signal, Switch, jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Problem
 from pinnrl.views.builder import Builder, place_of
 from pinnrl.views.observables import Observable
@@ -20,18 +20,12 @@ from pinnrl.views.places import at_place, breaks_in
 
 def visible_view(problem: Problem, shown: Sequence[Observable]) -> View:
     builder, names, system = Builder(problem), problem.namespace, problem.system
-    relations = [
-        at_place(problem, relation.residual, {relation.axis: relation.position} if relation.axis else {})
-        if not relation.residual.has(Divergence)
-        else relation.residual
-        for relation in (*system.equations, *system.initial, *system.boundary)
-    ]
-    everything = [*relations, *(observable.expression for observable in shown)]
-    frame = _Frame(
-        builder, may_shift=not jets_in(*(b.args[0] if len(b.args) == 3 else b for b in breaks_in(problem, *everything)))
-    )
-    copies = [frame.copies(r, builder.unknown(f"factor {i}")) for i, r in enumerate(relations)]
-    copies += (frame.copies(observable.expression) for observable in shown)
+    relations, places = _relations(problem), _places(problem)
+    breaks = breaks_in(problem, *relations, *(observable.expression for observable in shown))
+    is_switched = jets_in(*(node.args[0] if isinstance(node, Switch) else node for node in breaks))
+    frame = _Frame(builder, may_shift=not (is_switched or system.jumps or names.gathers))
+    copies = [frame.copies(relation, builder.unknown(f"factor {i}")) for i, relation in enumerate(relations)]
+    copies += (frame.copies(expression) for expression in (*(observable.expression for observable in shown), *places))
     copies += (frame.copies(flux, builder.graph.power(size, -1)) for flux, size in list(frame.fluxes.items()))
     values = [each[index] for index in range(max(map(len, copies))) for each in copies if index < len(each)]
     predictions = {
@@ -39,9 +33,32 @@ def visible_view(problem: Problem, shown: Sequence[Observable]) -> View:
         for q in problem.quantities
         if jets_in(q.expression)
     }
-    unobserved = {state: Jet.of(state) for state in names.state_axes} | predictions
+    unobserved = {state: Jet.of(state) for state in names.state_axes if state not in names.gathers} | predictions
     system_seen = builder.system(values, unobserved={name: tuple(frame.copies(e)) for name, e in unobserved.items()})
     return replace(builder.view("symmetries", system_seen, is_upper=True, is_lower=False), is_deep=False)
+
+
+def _relations(problem: Problem) -> list[sp.Expr]:
+    """What is zero. A state after a jump is a further jet of it, and an integral scales as its integrand does."""
+    system, found = problem.system, []
+    for relation in (*system.equations, *system.initial, *system.boundary):
+        is_placed = relation.axis and relation.place is None and not relation.residual.has(Divergence)
+        found.append(at_place(problem, relation.residual, {relation.axis: relation.position} if is_placed else {}))
+    found += (Jet.of(jump.state.state, ["after"]) - jump.value for jump in system.jumps)
+    return found + [Jet.of(name) - gather.expression for name, gather in problem.namespace.gathers.items()]
+
+
+def _places(problem: Problem) -> list[sp.Expr]:
+    """The positions and times that parameters may move, and that a symmetry of this kind must leave alone."""
+    names, system = problem.namespace, problem.system
+    found = [
+        *(time for jump in system.jumps for time in jump.times),
+        *(system.steady or {}).values(),
+        *(end for axis in problem.space for end in axis.ends or ()),
+        *(part for gather in names.gathers.values() for part in gather.parts[1:]),
+        *(place for moving in names.moving.values() for place in moving.values()),
+    ]
+    return [place for place in found if place.has(*names.parameters)]
 
 
 class _Frame:

@@ -1,0 +1,120 @@
+"""The residual and its Jacobian, for one parameter vector in one experiment."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.polynomial import legendre
+
+from pinnrl.arrays import Floats
+from pinnrl.kernels.collocation.complex_step import operations, to_columns
+from pinnrl.kernels.collocation.layout import QUADRATURE, Layout
+from pinnrl.kernels.collocation.mesh import Line, gauss, in_elements, reference
+from pinnrl.kernels.collocation.terms import Formulas, Term
+from pinnrl.model.nodes import Jet
+from pinnrl.model.program import Program
+
+Slopes = dict[Term, dict[tuple[int, Jet], Floats]]  # by each jet on the reference element, of each expression
+
+
+class Discrete:
+    """Unknowns are (unknown, stage, column): the value, then its change with a relative change of each parameter."""
+
+    def __init__(
+        self, layout: Layout, lines: Mapping[sp.Symbol, Line], known: dict[sp.Symbol, Any], columns: int
+    ) -> None:
+        self.layout, self.lines, self.known, self.columns = layout, lines, known, columns
+        self.placed = {term: term.place(lines, dict(self._weights(term))) for term in layout.terms}
+        self.starts = np.array([field.start for field in layout.fields.values()])
+        shares = ([_mean_squares(lines[a], n) for a, n in field.modes.items()] for field in layout.fields.values())
+        self._shares = np.concatenate([reduce(np.multiply.outer, each, np.ones(1)).ravel() for each in shares])
+
+    def value_of(self, expressions: Program) -> np.ndarray:
+        """Of expressions in the parameters and covariates, as (expression, column)."""
+        found = [np.broadcast_to(value, max(self.columns - 1, 1)) for value in expressions(self.known, operations())]
+        return np.array(found, complex).reshape(len(found), max(self.columns - 1, 1))
+
+    def _weights(self, term: Term) -> Iterator[tuple[sp.Symbol, np.ndarray]]:
+        """A gather's place and limits are edges of the mesh."""
+        for axis, *ends in self.layout.compiled.general.gathers[term.gather].over if term.gather else ():
+            line, limits = self.lines[axis], self.value_of(Program(end for end in ends if end is not None)).real[:, 0]
+            positions, middles, halves = line.at(term.points[axis])
+            slack = 1e-9 * np.ptp(line.edges.real)
+            if len(limits) == 1:
+                weights = np.arange(len(positions))[:, None] == np.abs(positions.real[:, 0] - limits[0]).argmin()
+            else:
+                weights = (np.sign(middles - limits[0]) - np.sign(middles - limits[1])) / 2 * halves
+                weights = weights * np.tile(legendre.leggauss(len(QUADRATURE))[1], line.count)[:, None]
+            is_inside = line.edges.real.min() - slack <= limits.min() and limits.max() <= line.edges.real.max() + slack
+            yield axis, weights * (1.0 if is_inside else np.nan)
+
+    def residual(self, moment: Mapping[sp.Symbol, Any], state: Floats, rates: Floats, pace: Any = 1.0) -> Floats:
+        known, total = {**self.known, **moment}, np.zeros((*state.shape[:2], max(self.columns - 1, 1)), complex)
+        for term, placed in self.placed.items():
+            found = term.evaluate(term.formulas.program, placed, known, state, rates, pace)
+            for rows, value in zip(term.rows, found, strict=True):
+                if term.gather:
+                    summed = tuple(i for i, size in enumerate(term.shape) if rows.shape[i] != size)
+                    value = np.where(placed.weights == 0, 0, value * placed.weights)
+                    total[rows] += np.broadcast_to(value, (*term.shape, *total.shape[1:])).sum(summed, keepdims=True)
+                elif term.sign > 0:
+                    total[rows] = value
+                else:
+                    total[rows] -= value
+        return to_columns(total, self.columns)
+
+    def slopes(self, moment: Mapping[sp.Symbol, Any], state: Floats, rates: Floats) -> Slopes:
+        """At one state, without its sensitivities."""
+        known = {name: _first(value) for name, value in {**self.known, **moment}.items()}
+        found: Slopes = {}
+        for term, placed in self.placed.items():
+            values = term.evaluate(
+                term.formulas.slope_program, placed, known, state[:, None, None], rates[:, None, None], 1.0
+            )
+            found[term] = {}
+            for (index, jet), value in zip(term.formulas.slopes, values, strict=True):
+                scaled = np.real(
+                    np.where(placed.weights == 0, 0, value * placed.weights * placed.stretch.get(jet, 1.0))
+                )
+                found[term][index, jet] = np.broadcast_to(scaled[..., 0, 0] if scaled.ndim > 1 else scaled, term.shape)
+        return found
+
+    def project(self, name: str, formulas: Formulas, moment: Mapping[sp.Symbol, Any], state: Floats) -> Floats:
+        """The coefficients of a field that has the expression's values, as (unknown, column)."""
+        term, field = self.layout.projection(name, formulas), self.layout.fields[name]
+        (value,) = term.evaluate(
+            formulas.program, term.place(self.lines, {}), {**self.known, **moment}, state[:, None], None, 1.0
+        )
+        found = to_columns(np.broadcast_to(value, (*term.shape, 1, max(self.columns - 1, 1))) + 0j, self.columns)
+        for index, modes in enumerate(field.modes.values()):
+            found = in_elements(np.linalg.inv(reference(gauss(modes), modes, 0)), found, index)
+        return found.reshape(-1, self.columns)
+
+    def sizes(self, unknowns: Floats) -> Floats:
+        """The root mean square of each field, as (field, column); over the stages too, if there are any."""
+        squares = np.square(unknowns).mean(1) if unknowns.ndim == 3 else np.square(unknowns)
+        return np.sqrt(np.add.reduceat(self._shares[:, None] * squares, self.starts))
+
+    def roughness(self, state: Floats, scale: Floats) -> Floats:
+        """For each element of each axis in turn, the mean square of the two highest modes, relative to the scale."""
+        found = {axis: np.zeros(line.count) for axis, line in self.lines.items()}
+        for field, own in zip(self.layout.fields.values(), scale, strict=True):
+            squares = field.of(self._shares)[..., None] * np.square(field.of(state) / own)
+            for index, (axis, modes) in enumerate(field.modes.items()):
+                by_mode = np.moveaxis(squares, index, 0).reshape(len(found[axis]), modes, -1, self.columns)
+                found[axis] = np.maximum(found[axis], by_mode[:, -2:].sum((1, 2)).max(1))
+        whole = [np.zeros(len(line.is_kept)) for line in self.lines.values()]
+        for padded, line, values in zip(whole, self.lines.values(), found.values(), strict=True):
+            padded[line.is_kept] = values
+        return np.concatenate(whole) if whole else np.zeros(1)
+
+
+def _first(value: Any) -> Any:
+    return np.real(np.ravel(value)[0]) if isinstance(value, np.ndarray) else value
+
+
+def _mean_squares(line: Line, modes: int) -> Floats:
+    halves = line.halves.real[:, 0]
+    return np.outer(halves / halves.sum(), 1 / (2 * np.arange(modes) + 1)).ravel()

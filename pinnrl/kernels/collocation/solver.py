@@ -1,0 +1,200 @@
+"""Runs the general solver for a batch of parameter vectors and every experiment.
+
+A resolution's edges are counted in stretches between anchors: the ends of an axis, and where something switches. So
+the mesh follows an anchor that a parameter moves. The axes follow one another in that count.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinnrl.arrays import Floats
+from pinnrl.kernels.collocation import timeline
+from pinnrl.kernels.collocation.complex_step import STEP, operations
+from pinnrl.kernels.collocation.discrete import Discrete
+from pinnrl.kernels.collocation.integrator import Integrator, Stopped
+from pinnrl.kernels.collocation.layout import Compiled, Layout
+from pinnrl.kernels.collocation.mesh import POINTS, Line
+from pinnrl.kernels.collocation.readings import Readings, Request
+from pinnrl.kernels.collocation.separable import is_separable
+from pinnrl.kernels.collocation.switches import Switches
+from pinnrl.kernels.features import breaks, resolving, shapes
+from pinnrl.kernels.job import Status, failure
+from pinnrl.kernels.probes import Fields
+from pinnrl.kernels.resolution import ODE_TOLERANCE, Resolution
+from pinnrl.model.general import General
+from pinnrl.model.nodes import Comparison, Jet, jets_in, symbols_in
+from pinnrl.model.outputs import Output
+from pinnrl.model.problem import Problem
+from pinnrl.model.program import Program, evaluate
+from pinnrl.model.symbols import Axis
+
+_PDE_TOLERANCE = 3e-3
+_MOST_STEPS = 6000
+_MOST_ENTRIES = 3e6  # unknowns times columns
+
+
+class GeneralSolver:
+    def __init__(self, problem: Problem, general: General, outputs: Sequence[Output]) -> None:
+        self._problem, self._general, self._stated = problem, general, [*general.dynamics, *general.initial]
+        self._switches = Switches(problem, self._stated)
+        self._compiled = Compiled(general, self._switches)
+        self._is_separable = is_separable(self._compiled)
+        self._layout = lru_cache(maxsize=6)(lambda counts: Layout(self._compiled, dict(counts)))
+        self.lookup: list[dict[Jet, tuple[np.ndarray, int]]] = []
+        self._experiments: dict[tuple[float, ...], list[Request]] = {}
+        used = symbols_in(*self._stated)
+        self._covariates, self._probes = [c.symbol for c in problem.covariates if c.symbol in used], 0
+        for output in outputs:
+            self._request(output)
+        self._anchors = {axis.symbol: Program(self._anchors_of(axis)) for axis in general.axes}
+        self._moving_times = Program(self._switches.moving[general.time.symbol] if general.time else ())
+        rates = {jet.state for jet in jets_in(*general.equations.values()) if self._compiled.time in jet.axes}
+        self._needs_settling = bool(general.axes) or rates != general.orders.keys()
+
+    def _request(self, output: Output) -> None:
+        jets, moving = jets_in(output.expression), self._problem.namespace.moving.get(output.name, {})
+        self.lookup.append(
+            {jet: (self._probes + i * output.size + np.arange(output.size), 0) for i, jet in enumerate(jets)}
+        )
+        self._probes += len(jets) * output.size
+        if not jets:
+            return
+        keys = np.column_stack([np.zeros(output.size), *(output.coordinates[name] for name in self._covariates)])
+        distinct, member = np.unique(keys, axis=0, return_inverse=True)
+        for key, rows in zip(
+            distinct,
+            np.split(np.argsort(member.ravel(), kind="stable"), np.cumsum(np.bincount(member.ravel()))),
+            strict=False,
+        ):
+            places = {axis: values[rows] for axis, values in output.coordinates.items() if axis in self._problem.axes}
+            requests = (Request(jet, probes[rows], places, moving) for jet, (probes, _) in self.lookup[-1].items())
+            self._experiments.setdefault(tuple(key[1:]), []).extend(requests)
+
+    def _known(self, key: tuple[float, ...]) -> dict[sp.Symbol, Any]:
+        return {**self._problem.records, **dict(zip(self._covariates, key, strict=True))}
+
+    def _fixed_breaks(self, axis: Axis) -> Floats:
+        wide = (
+            replace(axis, lower=2 * axis.lower - axis.upper, upper=2 * axis.upper - axis.lower) if axis.ends else axis
+        )
+        return breaks(self._stated, wide, self._problem, list(map(self._known, self._experiments)))
+
+    def _anchors_of(self, axis: Axis) -> list[sp.Expr]:
+        ends = axis.ends or (sp.Float(axis.lower), sp.Float(axis.upper))
+        limits = (end for g in self._general.gathers.values() for a, *own in g.over if a == axis.symbol for end in own)
+        inner = [
+            *map(sp.Float, self._fixed_breaks(axis)[1:-1]),
+            *self._switches.moving[axis.symbol],
+            *filter(None, limits),
+        ]
+        return [*ends, *(place for place in dict.fromkeys(inner) if place not in ends)]
+
+    def _lines(self, resolution: Resolution, known: Mapping[sp.Symbol, Any], columns: int) -> dict[sp.Symbol, Line]:
+        lines, offset = {}, 0
+        for axis, program in self._anchors.items():
+            anchors = np.array([np.broadcast_to(value, columns) for value in program(known, operations())], complex)
+            if not anchors[0, 0].real < anchors[1, 0].real or np.isnan(anchors).any():
+                raise Stopped(Status.UNSOLVABLE, np.nan)
+            own = resolution.edges[(resolution.edges >= offset) & (resolution.edges <= offset + len(anchors) - 1)]
+            lines[axis], offset = Line.between(anchors, own - offset), offset + len(anchors) - 1
+        return lines
+
+    def coarsest(self) -> Resolution:
+        general, known, edges = (
+            self._general,
+            {**self._known(next(iter(self._experiments))), **self._problem.values_at(self._problem.nominal)},
+            [0.0],
+        )
+        for program in self._anchors.values():
+            stretches = len(program(known)) - 1
+            parts = max(1, {1: 4, 2: 2}.get(len(general.axes), 1) // stretches)
+            edges += (edges[-1] + np.arange(1, stretches * parts + 1) / parts).tolist()
+        stops = self._fixed_breaks(general.time) if general.time else np.zeros(0)
+        return Resolution(
+            np.array(edges if general.axes else []), stops, _PDE_TOLERANCE if general.axes else ODE_TOLERANCE
+        )
+
+    def around(self, resolution: Resolution, point: Floats) -> Resolution:
+        """The resolution, refined wherever a stated function has a narrow feature at this point."""
+        general, edges, offset = self._general, resolution.edges, 0
+        known = {**self._known(max(self._experiments)), **self._problem.values_at(point)}
+        stops = self._resolving(general.time, resolution.stops, known) if general.time else resolution.stops
+        for axis in general.axes:
+            anchors = np.array([np.ravel(value)[0] for value in self._anchors[axis.symbol](known)])
+            axis = replace(axis, lower=anchors[0], upper=anchors[1])
+            anchors, shares = np.sort(np.clip(anchors, *anchors[:2])), offset + np.arange(len(anchors))
+            places = np.unique(np.interp(edges[(edges >= shares[0]) & (edges <= shares[-1])], shares, anchors))
+            new = np.setdiff1d(self._resolving(axis, places, known), places)
+            edges, offset = np.union1d(edges, np.interp(new, anchors, shares)), shares[-1]
+        return replace(resolution, edges=edges, stops=stops, most_steps=None)
+
+    def _resolving(self, axis: Axis, places: Floats, known: dict[sp.Symbol, Any]) -> Floats:
+        others = [other for other in (self._general.time, *self._general.axes) if other and other.symbol != axis.symbol]
+        parts = [
+            p
+            for p in shapes(self._stated, axis.symbol)
+            if not (p.has(Comparison) and symbols_in(p) & {o.symbol for o in others})
+        ]
+        if not parts or len(places) < 2:
+            return places
+        random = np.random.default_rng(0)
+        anywhere = {a.symbol: random.uniform(a.lower, a.upper, 20_000 if others else 1) for a in (axis, *others)}
+        heights = (np.nan_to_num(evaluate(part, {**known, **anywhere}), posinf=0, neginf=0) for part in parts)
+        rows = sorted({0, *(int(np.abs(height - np.median(height)).argmax()) for height in heights)})[:6]
+        return resolving(
+            Program(parts), axis.symbol, places, known | {o.symbol: anywhere[o.symbol][rows, None] for o in others}
+        )
+
+    def solve(self, points: Floats, resolution: Resolution) -> Fields:
+        count = points.shape[1]
+        values = np.full((len(points), self._probes, 1 + count), np.nan)
+        roughness, failures = np.zeros((len(points), max(resolution.elements, 1))), [""] * len(points)
+        steps = np.zeros((len(points), len(self._experiments)))
+        for member, point in enumerate(points):
+            sizes = np.where(point == 0, 1.0, np.abs(point))
+            moved = {
+                p.symbol: column
+                for p, column in zip(self._problem.parameters, point[:, None] + 1j * STEP * np.diag(sizes), strict=True)
+            }
+            for index, (key, requests) in enumerate(self._experiments.items()):
+                integrator = None
+                try:
+                    with np.errstate(all="ignore"):
+                        integrator = self._integrator(resolution, {**self._known(key), **moved}, 1 + count)
+                        readings = Readings(integrator.discrete, requests, integrator.tableau, values[member])
+                        timeline.run(integrator, readings, resolution.stops, self._moving_times, self._needs_settling)
+                except Stopped as stop:
+                    place = {self._general.time.name: stop.time} if self._general.time else {}
+                    failures[member] = failure(stop.status, place, dict(zip(self._covariates, key, strict=True)))
+                if integrator:
+                    steps[member, index] = integrator.steps + 1
+                    roughness[member] += np.nan_to_num(integrator.roughness)
+                if failures[member]:
+                    break
+            values[member, :, 1:] /= sizes
+        return Fields(values[..., None], failures, roughness, steps)
+
+    def _integrator(self, resolution: Resolution, known: dict[sp.Symbol, Any], columns: int) -> Integrator:
+        lines = self._lines(resolution, known, columns - 1)
+        counts = tuple((axis, line.count) for axis, line in lines.items())
+        if self._unknowns(dict(counts)) * columns > _MOST_ENTRIES:
+            raise Stopped(Status.TOO_LARGE, 0.0)
+        most_steps = resolution.most_steps or _MOST_STEPS + 10 * len(resolution.stops)
+        discrete = Discrete(self._layout(counts), lines, known, columns)
+        return Integrator(discrete, self._switches.widths, self._is_separable, resolution.tolerance, most_steps)
+
+    def _unknowns(self, counts: Mapping[sp.Symbol, int]) -> int:
+        return sum(
+            int(np.prod([counts[a] * (POINTS + m) for a, m in own.items()])) for own in self._general.orders.values()
+        )
+
+    def effort(self, steps: Floats, resolution: Resolution) -> float:
+        axes, columns = self._general.axes, 1 + len(self._problem.parameters)
+        unknowns = self._unknowns(dict.fromkeys((a.symbol for a in axes), resolution.elements // max(len(axes), 1)))
+        factoring = 0 if self._is_separable else {0: 1, 1: 4, 2: 3 * unknowns**0.5, 3: unknowns}[len(axes)]
+        return float(steps.sum()) * (600 + 500 * len(axes) + unknowns * (1.5 * columns + factoring))
