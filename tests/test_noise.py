@@ -321,7 +321,7 @@ def test_a_density_fitted_to_draws():
     assert found.fit.neg_log_likelihood == pytest.approx(-stats.norm(draws.mean(), draws.std()).logpdf(draws).sum())
     assert found.fit.adequate
     save("z.csv", x=np.random.default_rng(0).exponential(1, 300))
-    assert not audit(f'{BELL} over x in (-inf, inf) from "z.csv"', "fit(starts = 2)").fit.adequate
+    assert not audit(f'{BELL} over x in (-inf, inf) from "z.csv"', "fisher").fit.adequate
 
 
 def test_a_density_whose_end_moves_has_no_bound():
@@ -330,7 +330,8 @@ def test_a_density_whose_end_moves_has_no_bound():
 
 
 def test_listed_outcomes_fitted_to_draws():
-    spec = 'parameter p = 0.5 in [0, 1] | sample z ~ choose(4, k)*p^k*(1 - p)^(4 - k) over k = [0, 1, 2, 3, 4] from "z.csv"'
+    mass = "choose(4, k)*p^k*(1 - p)^(4 - k)"
+    spec = f'parameter p = 0.5 in [0, 1] | sample z ~ {mass} over k = [0, 1, 2, 3, 4] from "z.csv"'
     draws = np.random.default_rng(0).binomial(4, 0.2, 150)
     save("z.csv", k=draws)
     found, best = audit(spec, "fisher"), draws.mean() / 4

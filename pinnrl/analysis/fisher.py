@@ -8,7 +8,7 @@ import numpy as np
 from pinnrl.analysis.combinations import determined
 from pinnrl.analysis.finding import Finding, Severity
 from pinnrl.analysis.study import Study
-from pinnrl.analysis.wording import joined, named, number, percent
+from pinnrl.analysis.wording import MOST_ROWS, joined, named, number, percent
 from pinnrl.arrays import Floats
 
 _STRONG_CORRELATION = 0.98
@@ -40,6 +40,11 @@ class Fisher:
             return self.study.sd * np.sqrt(
                 np.r_[np.diag(self.matrix), np.full(len(self.sd) - len(self.matrix), np.nan)]
             )
+
+    @property
+    def widest(self) -> list[int]:
+        """The estimands for a table: all, or of very many those with the largest relative bounds."""
+        return sorted(np.argsort(-np.nan_to_num(self.relative_sd), kind="stable")[:MOST_ROWS].tolist())
 
     @property
     def pairs(self) -> list[tuple[str, str, float]]:

@@ -101,12 +101,10 @@ def _priors(study: Study, is_fitted: bool) -> Tested:
     at = study.resolved.at
     rows, misses = at.root[0, at.observed :], at.residual[0, at.observed :]
     left_over = 1 - is_fitted * (study.information.spread(rows) ** 2).sum(1)
-    model = study.resolved.model
-    freedom = max(model.degrees_of_freedom or 0, 0)
-    widening = math.sqrt(model.count / freedom) if freedom else 1.0
+    freedom = max(study.resolved.model.degrees_of_freedom or 0, 0)
     for prior, miss, variance in zip(study.problem.priors, misses, left_over, strict=True):
         if variance > 1e-4:
-            z = float(abs(miss) / math.sqrt(variance) / widening)
+            z = float(abs(miss) / math.sqrt(variance) / study.widening)
             text = f"the prior of `{prior.symbol}` lies {number(z, 2)} standard errors from what the rest gives"
             yield prior.symbol.name, z, 2 * float(special.stdtr(freedom, -z) if freedom else special.ndtr(-z)), text
 

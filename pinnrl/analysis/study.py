@@ -102,11 +102,13 @@ class Study:
         )
         return np.r_[self.information.parameter_sd, bounds]
 
-    @cached_property
-    def standard_errors(self) -> Floats:
-        """The bounds, widened for the degrees of freedom where a noise scale is estimated."""
+    @property
+    def widening(self) -> float:
+        """What the bounds are multiplied by, for the degrees of freedom where a noise scale is estimated."""
         model = self.resolved.model
         freedom = model.degrees_of_freedom
-        if freedom is None:
-            return self.sd
-        return self.sd * math.sqrt(model.count / freedom) if freedom > 0 else np.full(len(self.sd), np.inf)
+        return 1.0 if freedom is None else math.sqrt(model.count / freedom) if freedom > 0 else math.inf
+
+    @cached_property
+    def standard_errors(self) -> Floats:
+        return self.sd * self.widening if math.isfinite(self.widening) else np.full(len(self.sd), np.inf)

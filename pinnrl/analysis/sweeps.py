@@ -1,23 +1,22 @@
-"""The sensors' predictions and sensitivities between their points, for curves and maps."""
+"""The sensors' predictions and sensitivities between their points, for curves."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
 
 from pinnrl.analysis.study import Study
 from pinnrl.arrays import Floats, Indices
-from pinnrl.kernels.elements import node_positions
 from pinnrl.kernels.packing import USUAL_LENGTH
 from pinnrl.kernels.prediction import Predictor
-from pinnrl.model.nodes import jets_in
-from pinnrl.model.outputs import Output, Sensor
+from pinnrl.model.nodes import Equal, Unequal, jets_in, subexpressions, symbols_in
+from pinnrl.model.outputs import Output, Sample, Sensor
+from pinnrl.model.problem import Evolution, Problem
 from pinnrl.model.symbols import Axis, Variable
 
 MOST_SERIES = 8
 _CURVE_POINTS = 128
-_MAP_SHAPE = (48, 64)
 
 
 @dataclass(frozen=True)
@@ -39,30 +38,23 @@ class Curves:
     series_in_all: int
 
 
-@dataclass(frozen=True)
-class Map:
-    across: Axis
-    up: Axis
-    columns: Floats
-    rows: Floats
-    fixed: dict[Variable, float]
-    values: Floats  # (row, column)
-    jacobian: Floats
-
-
 def curves(study: Study, sensor: Sensor) -> Curves | None:
     """Along the coordinate with the most values; none where the points are scattered."""
-    variables, needed = study.problem.coordinates, _needed(study, sensor)
-    if not needed:
+    variables, needed = variables_of(study.problem, sensor), needed_by(study.problem, sensor)
+    levels = _with_levels(study.problem, sensor)
+    if not (smooth := [c for c in needed if c not in levels]):
         return None
-    along = max(needed, key=lambda c: len(np.unique(sensor.coordinates[c])))
+    along = max(smooth, key=lambda c: (c in sensor.continuous, len(np.unique(sensor.coordinates[c]))))
+    if len(sensor.continuous) > 1 and study.problem.namespace.time in sensor.continuous:
+        along = study.problem.namespace.time
     others, places = [c for c in needed if c != along], sensor.coordinates[along]
     keys = np.column_stack([np.zeros(sensor.size), *(sensor.coordinates[c] for c in others)])
     distinct, member = np.unique(keys, axis=0, return_inverse=True)
     if len(distinct) > max(sensor.size / 2, MOST_SERIES) or np.ptp(places) == 0:
         return None
-    lower, upper = places.min(), places.max()
+    lower, upper = extent(study, sensor, along)
     is_logarithmic = bool(lower > 0 and upper > 300 * lower and np.median(places) < 0.1 * upper)
+    is_logarithmic &= along not in sensor.continuous
     if (
         isinstance(axis := variables[along], Axis)
         and not is_logarithmic
@@ -71,8 +63,11 @@ def curves(study: Study, sensor: Sensor) -> Curves | None:
         lower = axis.lower
     grid = (np.geomspace if is_logarithmic else np.linspace)(lower, upper, _CURVE_POINTS * (1 if others else 4))
     shown = np.unique(np.linspace(0, len(distinct) - 1, MOST_SERIES).round().astype(int))
+    if len(sensor.continuous) > 1:  # nodes crowd towards the ends, and curves there would show little
+        wanted = np.linspace(0.1, 0.9, 5)[:, None, None] * np.ptp(distinct, axis=0) + distinct.min(0)
+        shown = np.unique((np.abs(distinct - wanted) / (np.ptp(distinct, axis=0) + 1e-300)).sum(2).argmin(1))
     coordinates = {c: np.repeat(distinct[shown, i], len(grid)) for i, c in enumerate(others, 1)}
-    values, jacobian = _predict(study, sensor, {**coordinates, along: np.tile(grid, len(shown))})
+    values, jacobian = predict(study, sensor, {**coordinates, along: np.tile(grid, len(shown))})
     series = [
         Series(
             {variables[c]: distinct[index, i] for i, c in enumerate(others, 1)}, np.flatnonzero(member == index), *curve
@@ -82,54 +77,57 @@ def curves(study: Study, sensor: Sensor) -> Curves | None:
     return Curves(variables[along], grid, is_logarithmic, series, len(distinct))
 
 
-def field_map(study: Study, sensor: Sensor) -> Map | None:
-    """Over the first space axis and time, or two space axes, with any other coordinate as in the first observation."""
-    problem, needed = study.problem, _needed(study, sensor)
-    axes = [axis for axis in (*problem.space[:1], problem.time, *problem.space[1:]) if axis and axis.symbol in needed]
-    if len(axes) < 2:
-        return None
-    across, up = axes[:2]
-    if problem.evolution and up == problem.time:  # later switches are unknown to the resolution
-        up = replace(up, upper=max(sensor.coordinates[up.symbol].max(), up.lower + 1e-9 * (up.upper - up.lower)))
-    columns = np.linspace(*_window(across, sensor), _MAP_SHAPE[1])
-    rows = np.linspace(*_window(up, sensor), _MAP_SHAPE[0])
-    if len(edges := study.resolved.model.resolution.edges):
-        # Half the columns follow the mesh, which is fine where the solution is sharp.
-        nodes = node_positions(edges).ravel()
-        nodes = nodes[(nodes >= columns[0]) & (nodes <= columns[-1])]
-        pool = np.r_[nodes, np.linspace(columns[0], columns[-1], max(2 * len(nodes), 128))]
-        columns = np.quantile(pool, np.linspace(0, 1, len(columns)))
-    fixed = {c: sensor.coordinates[c][0] for c in needed if c not in (across.symbol, up.symbol)}
-    coordinates = {c: np.full(len(rows) * len(columns), value) for c, value in fixed.items()}
-    coordinates |= {across.symbol: np.tile(columns, len(rows)), up.symbol: np.repeat(rows, len(columns))}
-    values, jacobian = _predict(study, sensor, coordinates)
-    named = {problem.coordinates[c]: value for c, value in fixed.items()}
-    return Map(across, up, columns, rows, named, values.reshape(_MAP_SHAPE), jacobian.reshape(*_MAP_SHAPE, -1))
+def variables_of(problem: Problem, sensor: Sensor) -> Mapping[sp.Symbol, Variable]:
+    return {sensor.outcome.symbol: sensor.outcome} if isinstance(sensor, Sample) else problem.coordinates
 
 
-def _needed(study: Study, sensor: Sensor) -> list[sp.Symbol]:
-    evolution, used = study.problem.evolution, [sensor.expression]
-    if evolution and jets_in(sensor.expression):
-        used += [*evolution.dynamics, *evolution.initial, *(a.symbol for a in (evolution.time, evolution.space) if a)]
-    return [c for c in study.problem.coordinates if c in sensor.coordinates and any(e.has(c) for e in used)]
+def needed_by(problem: Problem, sensor: Sensor) -> list[sp.Symbol]:
+    used = symbols_in(sensor.expression)
+    if problem.evolution and jets_in(sensor.expression):
+        used = {*used, *problem.axes, *symbols_in(*problem.of_states)}
+    return [c for c in variables_of(problem, sensor) if c in sensor.coordinates and c in used]
 
 
-def _window(axis: Axis, sensor: Sensor) -> tuple[float, float]:
-    """The axis, cut to the sensors' surroundings where it reaches far beyond them."""
-    places = sensor.coordinates[axis.symbol]
-    width = axis.upper - axis.lower
-    margin = 2 * np.ptp(places) or (width if math.isfinite(width) else 2 * abs(places[0]) or 1.0)
-    return max(axis.lower, places.min() - margin), min(axis.upper, places.max() + margin)
+def _with_levels(problem: Problem, sensor: Sensor) -> set[sp.Symbol]:
+    """The coordinates that have no values between those listed, such as a subject's number."""
+    if isinstance(sensor, Sample):
+        return set() if sensor.is_density else {sensor.outcome.symbol}
+    tests = (
+        node for node in subexpressions([sensor.expression, *problem.of_states]) if isinstance(node, Equal | Unequal)
+    )
+    return set(symbols_in(*tests))
 
 
-def _predict(study: Study, sensor: Sensor, coordinates: dict[sp.Symbol, Floats]) -> tuple[Floats, Floats]:
-    """In parts of the size that the solver is compiled for anyway."""
+def extent(study: Study, sensor: Sensor, coordinate: sp.Symbol) -> tuple[float, float]:
+    """That of the points; for a continuous record the axis, or the small part of it in which everything happens."""
+    places = sensor.coordinates[coordinate]
+    if sensor.quadrature is None or coordinate not in sensor.continuous:
+        return places.min(), places.max()
+    axis, rows, at = (
+        variables_of(study.problem, sensor)[coordinate],
+        study.problem.sensor_rows[sensor],
+        study.resolved.at,
+    )
+    assert isinstance(axis, Axis)
+    if isinstance(sensor, Sample):
+        weights = sensor.quadrature * at.prediction.values[0, rows]
+    else:
+        shares = study.resolved.model.information_by_observation(at)[rows]
+        weights = np.nan_to_num(shares / shares.sum(0)).sum(1) + 1e-300
+    first, last = np.quantile(places, [1e-3, 1 - 1e-3], weights=np.nan_to_num(weights), method="inverted_cdf")
+    reach = (0.1 if isinstance(sensor, Sample) else 0.5) * (last - first) or np.ptp(places)
+    if 4 * (last - first) > axis.upper - axis.lower:
+        return axis.lower, axis.upper
+    return max(axis.lower, first - reach), min(axis.upper, last + reach)
+
+
+def predict(study: Study, sensor: Sensor, coordinates: dict[sp.Symbol, Floats]) -> tuple[Floats, Floats]:
+    """A compiled solver takes them in parts of the size that it has been compiled for anyway."""
     count, parts = len(next(iter(coordinates.values()))), []
     resolution = study.resolved.model.resolution
-    for start in range(0, count, USUAL_LENGTH):
-        chunk = {name: values[start : start + USUAL_LENGTH] for name, values in coordinates.items()}
-        output = Output(
-            sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(USUAL_LENGTH, count - start)
-        )
+    at_once = USUAL_LENGTH if isinstance(study.problem.evolution, Evolution) else count
+    for start in range(0, count, at_once):
+        chunk = {name: values[start : start + at_once] for name, values in coordinates.items()}
+        output = Output(sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(at_once, count - start))
         parts.append(Predictor(study.problem, [output])(study.resolved.point[None], resolution.tighter(3)))
     return np.concatenate([part.values[0] for part in parts]), np.concatenate([part.jacobian[0] for part in parts])

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
+MOST_ROWS = 30  # of a table that a reader takes in; longer ones are abridged
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 

@@ -25,28 +25,39 @@ _DURATION = 3.0  # of a continuous record without an end
 def complete(problem: Problem) -> Problem:
     """Unknown initial values become further parameters, after the spec's own."""
     if not problem.gaps and not problem.unsupported:
-        return _plainly_observed(problem, lambda expression: expression)
+        is_plain = all(not sensor.continuous and sensor.noise.family == "normal" for sensor in problem.sensors)
+        return replace(problem, priors=()) if is_plain else _plainly_observed(problem, lambda expression: expression)
     time = problem.time and replace(
         problem.time, upper=problem.time.upper if math.isfinite(problem.time.upper) else problem.time.lower + _DURATION
     )
     problem = replace(problem, time=time, gaps=(), unsupported=())
     fill, system = _filler(problem), problem.system
-    parts = (system.equations, system.initial, system.boundary, system.solution)
-    system = System(*(tuple(replace(r, left=fill(r.left), right=fill(r.right)) for r in part) for part in parts))
+    system = _filled(system, fill)
     starts = _unknown_starts(problem)
     problem = replace(
         rewritten(problem, lambda output: fill(output.expression)),
         parameters=(*(replace(p, nominal=centre(p)) for p in problem.parameters), *starts.values()),
         system=replace(system, initial=(*system.initial, *starts)),
     )
-    plain = (
-        plain for sensor in problem.sensors for plain in _with_unit_noise(problem, _sampled(problem, sensor), fill)
-    )
-    problem = replace(problem, sensors=tuple(plain), priors=())
+    problem = _plainly_observed(problem, fill)
     try:
         return problem if system.solution else eliminate_states(problem, allow_moving_jumps=True)
     except SpecError as refusal:
         raise Untrustworthy(f"the equations cannot be solved ({refusal.diagnostics[0].cause})") from None
+
+
+def _filled(system: System, fill: Callable[[sp.Expr], sp.Expr]) -> System:
+    def each(relations: tuple[Relation, ...]) -> tuple[Relation, ...]:
+        return tuple(replace(r, left=fill(r.left), right=fill(r.right)) for r in relations)
+
+    return replace(
+        system,
+        equations=each(system.equations),
+        initial=each(system.initial),
+        boundary=each(system.boundary),
+        solution=each(system.solution),
+        jumps=tuple(replace(j, value=fill(j.value), times=tuple(map(fill, j.times))) for j in system.jumps),
+    )
 
 
 def _filler(problem: Problem) -> Callable[[sp.Expr], sp.Expr]:
@@ -83,6 +94,11 @@ def _unknown_starts(problem: Problem) -> dict[Relation, Parameter]:
         unknown = Parameter(start, "", span, 0.4 + (0.37 * index + 0.3) % 0.9, -math.inf, math.inf, False, False)
         found[Relation(field, start, span, time.symbol, time.lower)] = unknown
     return found
+
+
+def _plainly_observed(problem: Problem, fill: Callable[[sp.Expr], sp.Expr]) -> Problem:
+    plain = (plain for s in problem.sensors for plain in _with_unit_noise(problem, _sampled(problem, s), fill))
+    return replace(problem, sensors=tuple(plain), priors=())
 
 
 def shown_arguments(problem: Problem, sensor: Sensor) -> dict[str, sp.Expr]:

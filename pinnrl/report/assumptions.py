@@ -113,6 +113,11 @@ def assumptions(problem: Problem) -> dict[str, str]:
         free = [symbol.name for symbol in symbols if any(relation.residual.has(symbol) for relation in relations)]
         if relations:
             found[f"{title} conditions"] = f"As stated below, {f'apart from {named(free)}' if free else 'exactly'}."
+    if problem.system.jumps:
+        found["Jumps"] = "Instant, at the stated times and of the stated sizes."
+    if functions := problem.namespace.functions:
+        listing = joined(f"`{name}` ({counted(len(function.places), 'knot')})" for name, function in functions.items())
+        found["Unknown functions"] = f"{listing}: straight between knots. Finer detail is in no band here."
     unknown = [f"the initial `{field.label}`" for field in without_initial(problem.namespace, problem.system)]
     unknown += [f"the boundary values of `{state}`" for state in without_boundary(problem.namespace, problem.system)]
     if unknown:
@@ -120,7 +125,8 @@ def assumptions(problem: Problem) -> dict[str, str]:
     if problem.system.solution:
         found["Closed form"] = "It supplies any condition left out, with its dependence on the parameters."
     if problem.coordinates:
-        found["Sensor positions"] = f"The values of {named(map(str, problem.coordinates))} are free of error."
+        found["Sensor positions"] = f"The values of {named(map(str, problem.coordinates))} are free of error"
+        found["Sensor positions"] += ", apart from the parameters in them." if problem.namespace.moving else "."
     if any(statement.kind == "noise" for statement in problem.statements):
         found["Noise"] = _noise(problem)
     if samples := [sensor.name for sensor in problem.sensors if isinstance(sensor, Sample)]:
@@ -130,14 +136,29 @@ def assumptions(problem: Problem) -> dict[str, str]:
     if any(math.isfinite(end) for p in problem.parameters for end in (p.lower, p.upper)):
         found["Ranges"] = "Each parameter lies in its range." + " No result leans on a prior." * (not problem.priors)
     if problem.priors:
-        listing = [
+        each = [
             f"`{prior.symbol}` = {number(prior.centre, 6)} "
             + (f"with {number(prior.sd)} in its logarithm" if prior.is_logarithmic else f"± {number(prior.sd)}")
             for prior in problem.priors
         ]
-        shown = listing if len(listing) <= 12 else [*listing[:11], f"{len(listing) - 11} others"]
+        shown = each if len(each) <= 12 else [*each[:11], f"{len(each) - 11} others"]
         found["Priors"] = f"{joined(shown)}: each counts as one more observation, independent of this experiment."
     return found
+
+
+def noise_kinds(problem: Problem) -> set[str]:
+    """What the captions must explain."""
+    return set(map(_kind_of, problem.sensors))
+
+
+def _kind_of(sensor: Sensor) -> str:
+    if isinstance(sensor, Sample):
+        return "density" if sensor.is_density else "outcomes"
+    if sensor.is_record:
+        return "record"
+    if sensor.noise.covariance or "tau" in sensor.noise.arguments:
+        return "correlated"
+    return "normal" if sensor.noise.family == "normal" else "other"
 
 
 def _noise(problem: Problem) -> str:

@@ -15,7 +15,7 @@ from pinnrl.analysis.results import Results
 from pinnrl.analysis.structural import prose
 from pinnrl.language.diagnostics import printable
 from pinnrl.progress import Progress
-from pinnrl.report import assumptions, structural, summary
+from pinnrl.report import assumptions, digest, structural, summary
 from pinnrl.report.mathematics import typeset_model
 from pinnrl.report.results_json import spec_hash, versions
 from pinnrl.resources import RESOURCES
@@ -42,13 +42,14 @@ def _environment() -> Environment:
         range=assumptions.range_of,
         symmetry=prose.symmetry,
     )
+    environment.globals["most_rows"] = wording.MOST_ROWS
     return environment
 
 
 def _figures(results: Results, progress: Progress) -> dict[str, Any]:
     if results.study is None:
         return {}
-    from pinnrl.report.figures import canvas, model  # Matplotlib is slow to import
+    from pinnrl.report.figures import canvas, model, signals  # Matplotlib is slow to import
 
     scenes, drawn = (
         model.scenes(results.study),
@@ -56,7 +57,7 @@ def _figures(results: Results, progress: Progress) -> dict[str, Any]:
     )
     with canvas.styled():
         progress("drawing figures", 0, len(drawn) + 1)
-        figures = {"model": {"maps": model.solution_maps(scenes), "signals": model.signals(scenes)}}
+        figures = {"model": {"maps": model.solution_maps(scenes), "signals": signals.draw(scenes)}}
         for done, name in enumerate(drawn, 1):
             progress("drawing figures", done, len(drawn) + 1)
             figures[name] = import_module(f"pinnrl.report.figures.{name}").draw(results.analyses[name], scenes)
@@ -75,6 +76,9 @@ def render_html(results: Results, progress: Progress) -> str:
         fit=summary.fit_of(results),
         profile=summary.profile_of(results),
         rows=rows,
+        brief=digest.brief(rows),
+        parameter_groups=digest.parameter_groups(problem),
+        noise_kinds=assumptions.noise_kinds(problem),
         paragraph=summary.paragraph(results, rows),
         structural_groups=structural.groups(results.structural) if results.structural else [],
         sampling=prose.sampling(results.structural) if results.structural else "",

@@ -10,6 +10,7 @@ from html import escape
 import ziamath
 
 from pinnrl.language.syntax import Node
+from pinnrl.model.noise import SIGNATURES
 from pinnrl.model.problem import Problem
 
 _SIZE = 17
@@ -23,8 +24,10 @@ _SYMBOLS = {**_GREEK, **{word.capitalize(): letter.upper() for word, letter in _
 _RELATIONS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _FUNCTION_NAMES = {"expint1": "E₁", "log10": "log₁₀"}
 _LABELS = {
-    **{"equation": "Equation", "initial": "Initial", "boundary": "Boundary", "solution": "Solution"},
-    **{"let": "Definition", "sensor": "Sensor", "sample": "Sample", "noise": "Noise", "quantity": "Quantity"},
+    **{"equation": "Equation", "initial": "Initial", "steady": "Initial", "jump": "Jump"},
+    **{"boundary": "Boundary", "periodic": "Boundary", "solution": "Solution"},
+    **{"let": "Definition", "sensor": "Sensor", "sample": "Sample", "noise": "Noise", "prior": "Prior"},
+    "quantity": "Quantity",
 }
 
 
@@ -66,8 +69,16 @@ def _pieces(statement: Node) -> list[Piece]:
 
 
 def _parts(statement: Node) -> Iterator[str]:
-    if statement.kind == "noise":
-        yield _commas(statement[0]) + _operator("∼") + _math(statement[1])
+    if statement.kind in ("noise", "prior"):
+        names = statement[0].children or [statement[0]]
+        yield _commas(names) + _operator("∼") + _math(statement[1])
+        return
+    if statement.kind == "periodic":
+        yield "<mtext>periodic in</mtext>" + '<mspace width="0.3em"/>' + _commas(statement[0])
+        return
+    if statement.kind == "steady":
+        yield "<mtext>steady state</mtext>"
+        yield from _place(statement)
         return
     if statement.kind == "let":
         arguments = statement.find("arguments")
@@ -75,8 +86,17 @@ def _parts(statement: Node) -> Iterator[str]:
     else:
         left, right = _terms(statement[0]), statement[1]
     first, *rest = _terms(right)
-    yield from [*left, _operator("∼" if statement.kind == "sample" else "=") + f"<mrow>{first}</mrow>", *rest]
-    if statement.kind in ("boundary", "quantity") and (place := statement.find("at")):
+    yield from [
+        *left,
+        _operator({"sample": "∼", "jump": "←"}.get(statement.kind, "=")) + f"<mrow>{first}</mrow>",
+        *rest,
+    ]
+    if statement.kind in ("boundary", "quantity", "jump"):
+        yield from _place(statement)
+
+
+def _place(statement: Node) -> Iterator[str]:
+    if place := statement.find("at"):
         yield '<mspace width="0.8em"/>' + _word("at") + _operator(",").join(map(_math, place))
 
 
@@ -149,6 +169,8 @@ def _call(name: str, arguments: tuple[Node, ...]) -> str:
         return _fenced(_math(arguments[0]), "|", "|")
     if name == "diff":
         return f"<msub><mi>∂</mi>{_math(arguments[1])}</msub>{_fenced(_math(arguments[0]))}"
+    if name in SIGNATURES:
+        return f"<mrow><mtext>{name.replace('_', ' ')}</mtext>{_fenced(_commas(arguments))}</mrow>"
     head = "<msup><mi>∇</mi><mn>2</mn></msup>" if name == "laplacian" else f"<mi>{_FUNCTION_NAMES.get(name, name)}</mi>"
     return f"<mrow>{head}{_fenced(_commas(arguments))}</mrow>"
 

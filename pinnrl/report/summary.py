@@ -41,6 +41,7 @@ class Row:
     spread: float = math.inf  # relative to the value
     structural: str = ""
     structural_tone: Tone = "bad"
+    evidence: str = ""
 
 
 def fit_of(results: Results) -> Fit | None:
@@ -60,7 +61,8 @@ def rows(results: Results) -> list[Row]:
         found += [Row(q.name, "–", unit_text(q.unit), is_quantity=True) for q in problem.quantities if structural]
     for index, row in enumerate(found if structural else ()):
         words, tone = _STRUCTURAL[structural.verdict[row.name] if structural else ""]
-        found[index] = replace(row, structural=words, structural_tone=tone)
+        evidence = structural.verdicts[row.name].evidence if structural else ""
+        found[index] = replace(row, structural=words, structural_tone=tone, evidence=evidence)
     return found
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from pinnrl.analysis.sensitivity import Sensitivity
 from pinnrl.analysis.study import Study
 from pinnrl.arrays import Floats
+from pinnrl.model.outputs import Sample
 from pinnrl.report.figures import canvas
 from pinnrl.report.figures.canvas import COLOURS, FAINT, HALF, THIRD, WHOLE, Picture, label, picture, short
 from pinnrl.report.figures.model import Scene, mapped, mark_sensors
@@ -15,13 +16,22 @@ _DASHES = ("-", "--", "-.", ":")
 
 def draw(result: Sensitivity, scenes: list[Scene]) -> dict[str, list[Picture]]:
     study = result.study
-    columns = np.flatnonzero(~study.resolved.model.is_noise_parameter)[:MOST_SHOWN].tolist()
-    with_curves = [scene for scene in scenes if scene.curves][:MOST_SHOWN]
+    columns = _shown(study)
+    with_curves = [scene for scene in scenes if scene.curves and not isinstance(scene.sensor, Sample)][:MOST_SHOWN]
     return {
         "curves": [drawn for scene in with_curves for drawn in _curves(scene, columns, len(with_curves) == 1)],
         "maps": _maps(study, scenes, columns),
         "time": _accumulation(result, columns) if len(result.times) > 2 and columns else [],
     }
+
+
+def _shown(study: Study) -> list[int]:
+    """The signal's parameters; of too many, those with a name of their own and an even choice of the numbered ones."""
+    columns = np.flatnonzero(~study.resolved.model.is_noise_parameter).tolist()
+    numbered = [column for column in columns if "[" in study.problem.names[column]]
+    plain = [column for column in columns if column not in numbered][: MOST_SHOWN - min(len(numbered), 3)]
+    picks = np.linspace(0, len(numbered) - 1, min(len(numbered), MOST_SHOWN - len(plain))).round().astype(int)
+    return sorted([*plain, *(numbered[pick] for pick in picks)])
 
 
 def _in_noise_levels(scene: Scene, jacobian: Floats) -> Floats:
@@ -67,7 +77,8 @@ def _line_style(index: int) -> dict:
 
 def _maps(study: Study, scenes: list[Scene], columns: list[int]) -> list[Picture]:
     fields, pictures = mapped(scenes), []
-    for field, group in fields:
+    for views, group in fields:
+        field = views[len(views) // 2] if views[0].up == views[-1].up else views[0]
         effects = np.abs(_in_noise_levels(group[0], field.jacobian))
         for column in columns:
             figure = canvas.panel(THIRD if len(columns) % 3 == 0 else HALF, 2.3)
@@ -79,6 +90,7 @@ def _maps(study: Study, scenes: list[Scene], columns: list[int]) -> list[Picture
             title = f"{short(name)} by {short(group[0].sensor.name)}" if len(fields) > 1 else short(name)
             label(figure.colorbar(image, location="top", aspect=24, pad=0.04).ax.xaxis, title, ticks=4)
             mark_sensors(axes, field, group)
+            axes.set_xlabel(", ".join(filter(None, [axes.get_xlabel(), canvas.setting(field.fixed)])))
             pictures.append(picture(figure, f"Where {group[0].sensor.name} is sensitive to {name}"))
     return pictures
 
@@ -86,14 +98,23 @@ def _maps(study: Study, scenes: list[Scene], columns: list[int]) -> list[Picture
 def _accumulation(result: Sensitivity, columns: list[int]) -> list[Picture]:
     problem, times = result.study.problem, result.times
     assert problem.time is not None
+    gathered, is_logarithmic = 100 * np.cumsum(result.time_shares, axis=0), np.median(times) < 0.02 * times[-1]
+    if any(sensor.is_record for sensor in problem.sensors):  # its nodes reach far into where nothing happens
+        mean = np.nan_to_num(gathered[:, columns]).mean(1)
+        is_kept = mean >= 1e-5 * mean[-1]
+        times, gathered, is_logarithmic = (
+            times[is_kept],
+            gathered[is_kept],
+            times[np.argmax(mean >= mean[-1] / 2)] < 0.02 * times[-1],
+        )
     figure, every = canvas.panel(WHOLE, 1.9), 1 + len(times) // 1000
-    axes, gathered = figure.subplots(), 100 * np.cumsum(result.time_shares, axis=0)[::every]
+    axes, gathered = figure.subplots(), gathered[::every]
     marker = "o" if len(times) < 25 else ""
     handles = [
         axes.plot(times[::every], gathered[:, c], marker=marker, ms=3, **_line_style(i))[0]
         for i, c in enumerate(columns)
     ]
-    axes.set(ylim=(0, 104), xscale="log" if times[0] > 0 and np.median(times) < 0.02 * times[-1] else "linear")
+    axes.set(ylim=(0, 104), xscale="log" if times[0] > 0 and is_logarithmic else "linear")
     label(axes.xaxis, problem.time.name, problem.time.unit, 7)
     label(axes.yaxis, "information so far", "%")
     figure.legend(
