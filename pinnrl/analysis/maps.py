@@ -8,10 +8,11 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.analysis.study import Study
-from pinnrl.analysis.sweeps import extent, needed_by, predict
+from pinnrl.analysis.sweeps import Sweep, extent, needed_by
 from pinnrl.arrays import Floats
 from pinnrl.kernels.elements import node_positions
 from pinnrl.model.outputs import Sensor
+from pinnrl.model.problem import Evolution
 from pinnrl.model.program import evaluate
 from pinnrl.model.symbols import Axis, Variable
 
@@ -31,13 +32,13 @@ class Map:
     jacobian: Floats
 
 
-def field_maps(study: Study, sensor: Sensor) -> list[Map]:
+def field_maps(study: Study, sensor: Sensor) -> Sweep | None:
     """One over space and time; a plane at up to three times; or three slices through the sensor's middle point."""
     problem, needed = study.problem, needed_by(study.problem, sensor)
     space = [axis for axis in problem.space if axis.symbol in needed]
     time = problem.time if problem.time and problem.time.symbol in needed else None
     if len(space) + bool(time) < 2:
-        return []
+        return None
     point = _middle_point(study, sensor, needed, space)
     if time and len(space) == 1:
         if problem.evolution:  # later switches are unknown to the resolution
@@ -55,13 +56,15 @@ def field_maps(study: Study, sensor: Sensor) -> list[Map]:
         | dict(zip((across.symbol, up.symbol), np.meshgrid(*grid), strict=True))
         for (across, up, fixed), grid in zip(planes, grids, strict=True)
     ]
-    values, jacobian = predict(study, sensor, {c: np.concatenate([p[c].ravel() for p in places]) for c in needed})
-    values, jacobian = values.reshape(len(planes), *shape), jacobian.reshape(len(planes), *shape, -1)
-    maps = []
-    for index, (across, up, fixed) in enumerate(planes):
-        named = {problem.coordinates[c]: value for c, value in fixed.items() if c not in (across.symbol, up.symbol)}
-        maps.append(Map(across, up, *grids[index], named, len(space) > 1, values[index], jacobian[index]))
-    return maps
+
+    def drawn(values: Floats, jacobian: Floats) -> list[Map]:
+        values, jacobian, maps = values.reshape(len(planes), *shape), jacobian.reshape(len(planes), *shape, -1), []
+        for index, (across, up, fixed) in enumerate(planes):
+            named = {problem.coordinates[c]: at for c, at in fixed.items() if c not in (across.symbol, up.symbol)}
+            maps.append(Map(across, up, *grids[index], named, len(space) > 1, values[index], jacobian[index]))
+        return maps
+
+    return Sweep(sensor, {c: np.concatenate([place[c].ravel() for place in places]) for c in needed}, drawn)
 
 
 def _middle_point(study: Study, sensor: Sensor, needed: list[sp.Symbol], space: list[Axis]) -> dict[sp.Symbol, float]:
@@ -83,7 +86,7 @@ def _moments(study: Study, sensor: Sensor, time: Axis) -> list[float]:
 
 def _grid(study: Study, sensor: Sensor, axis: Axis, count: int) -> Floats:
     grid, edges = np.linspace(*_window(study, sensor, axis), count), study.resolved.model.resolution.edges
-    if len(edges) and study.problem.space == (axis,) and not axis.ends:
+    if isinstance(study.problem.evolution, Evolution) and axis in study.problem.space and len(edges):
         # Half the columns follow the mesh, which is fine where the solution is sharp.
         nodes = node_positions(edges).ravel()
         nodes = nodes[(nodes >= grid[0]) & (nodes <= grid[-1])]

@@ -47,7 +47,7 @@ class Sensitivity:
 
     def methods(self) -> str:
         if self.study.resolved.at.prediction.solve:
-            return "Sensitivities were integrated with the states, under the same error control."
+            return "Sensitivities were computed together with the states, under the same error control."
         return "Sensitivities were obtained by symbolic differentiation."
 
 

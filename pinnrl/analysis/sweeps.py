@@ -1,7 +1,8 @@
 """The sensors' predictions and sensitivities between their points, for curves."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -11,7 +12,7 @@ from pinnrl.arrays import Floats, Indices
 from pinnrl.kernels.packing import USUAL_LENGTH
 from pinnrl.kernels.prediction import Predictor
 from pinnrl.model.nodes import Equal, Unequal, jets_in, subexpressions, symbols_in
-from pinnrl.model.outputs import Output, Sample, Sensor
+from pinnrl.model.outputs import Output, Sample, Sensor, rows_of
 from pinnrl.model.problem import Evolution, Problem
 from pinnrl.model.symbols import Axis, Variable
 
@@ -38,7 +39,21 @@ class Curves:
     series_in_all: int
 
 
-def curves(study: Study, sensor: Sensor) -> Curves | None:
+@dataclass(frozen=True)
+class Sweep:
+    """Points at which to predict a sensor, and what to make of the values and the Jacobian there."""
+
+    sensor: Sensor
+    coordinates: dict[sp.Symbol, Floats]
+    finish: Callable[[Floats, Floats], Any]
+
+    @property
+    def output(self) -> Output:
+        sensor, count = self.sensor, len(next(iter(self.coordinates.values())))
+        return Output(sensor.symbol, sensor.unit, sensor.span, sensor.expression, self.coordinates, count)
+
+
+def curves(study: Study, sensor: Sensor) -> Sweep | None:
     """Along the coordinate with the most values; none where the points are scattered."""
     variables, needed = variables_of(study.problem, sensor), needed_by(study.problem, sensor)
     levels = _with_levels(study.problem, sensor)
@@ -67,14 +82,16 @@ def curves(study: Study, sensor: Sensor) -> Curves | None:
         wanted = np.linspace(0.1, 0.9, 5)[:, None, None] * np.ptp(distinct, axis=0) + distinct.min(0)
         shown = np.unique((np.abs(distinct - wanted) / (np.ptp(distinct, axis=0) + 1e-300)).sum(2).argmin(1))
     coordinates = {c: np.repeat(distinct[shown, i], len(grid)) for i, c in enumerate(others, 1)}
-    values, jacobian = predict(study, sensor, {**coordinates, along: np.tile(grid, len(shown))})
-    series = [
-        Series(
-            {variables[c]: distinct[index, i] for i, c in enumerate(others, 1)}, np.flatnonzero(member == index), *curve
-        )
-        for index, *curve in zip(shown, np.split(values, len(shown)), np.split(jacobian, len(shown)), strict=True)
-    ]
-    return Curves(variables[along], grid, is_logarithmic, series, len(distinct))
+
+    def drawn(values: Floats, jacobian: Floats) -> Curves:
+        parts = zip(shown, np.split(values, len(shown)), np.split(jacobian, len(shown)), strict=True)
+        series = [
+            Series({variables[c]: distinct[i, j] for j, c in enumerate(others, 1)}, np.flatnonzero(member == i), *curve)
+            for i, *curve in parts
+        ]
+        return Curves(variables[along], grid, is_logarithmic, series, len(distinct))
+
+    return Sweep(sensor, {**coordinates, along: np.tile(grid, len(shown))}, drawn)
 
 
 def variables_of(problem: Problem, sensor: Sensor) -> Mapping[sp.Symbol, Variable]:
@@ -95,7 +112,7 @@ def _with_levels(problem: Problem, sensor: Sensor) -> set[sp.Symbol]:
     tests = (
         node for node in subexpressions([sensor.expression, *problem.of_states]) if isinstance(node, Equal | Unequal)
     )
-    return set(symbols_in(*tests))
+    return set(symbols_in(*tests)) | set(problem.namespace.moving.get(sensor.name, ()))
 
 
 def extent(study: Study, sensor: Sensor, coordinate: sp.Symbol) -> tuple[float, float]:
@@ -121,13 +138,23 @@ def extent(study: Study, sensor: Sensor, coordinate: sp.Symbol) -> tuple[float, 
     return max(axis.lower, first - reach), min(axis.upper, last + reach)
 
 
-def predict(study: Study, sensor: Sensor, coordinates: dict[sp.Symbol, Floats]) -> tuple[Floats, Floats]:
-    """A compiled solver takes them in parts of the size that it has been compiled for anyway."""
-    count, parts = len(next(iter(coordinates.values()))), []
-    resolution = study.resolved.model.resolution
-    at_once = USUAL_LENGTH if isinstance(study.problem.evolution, Evolution) else count
-    for start in range(0, count, at_once):
-        chunk = {name: values[start : start + at_once] for name, values in coordinates.items()}
-        output = Output(sensor.symbol, sensor.unit, sensor.span, sensor.expression, chunk, min(at_once, count - start))
-        parts.append(Predictor(study.problem, [output])(study.resolved.point[None], resolution.tighter(3)))
-    return np.concatenate([part.values[0] for part in parts]), np.concatenate([part.jacobian[0] for part in parts])
+def follow(study: Study, sweeps: Sequence[Sweep | None]) -> list[Any]:
+    """All from one solve; but the compiled solver takes them in parts of the size that it has been compiled for."""
+    problem, resolution, point = study.problem, study.resolved.model.resolution, study.resolved.point[None]
+    outputs = [sweep.output for sweep in sweeps if sweep]
+    if isinstance(problem.evolution, Evolution):
+        batches, resolution = [[part] for output in outputs for part in _parts(output)], resolution.tighter(3)
+    else:
+        batches = [outputs] if outputs else []
+    found = [Predictor(problem, batch)(point, resolution) for batch in batches]
+    if not found:
+        return [None] * len(sweeps)
+    values, jacobian = np.concatenate([p.values[0] for p in found]), np.concatenate([p.jacobian[0] for p in found])
+    parts = ((values[rows], jacobian[rows]) for rows in rows_of(outputs))
+    return [sweep and sweep.finish(*next(parts)) for sweep in sweeps]
+
+
+def _parts(output: Output) -> Iterator[Output]:
+    for start in range(0, output.size, USUAL_LENGTH):
+        coordinates = {name: values[start : start + USUAL_LENGTH] for name, values in output.coordinates.items()}
+        yield replace(output, coordinates=coordinates, size=min(USUAL_LENGTH, output.size - start))

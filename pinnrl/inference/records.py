@@ -14,7 +14,7 @@ from pinnrl.inference.density import Density
 from pinnrl.inference.quadrature import Rule, adapt, thinned
 from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.model.outputs import Sample, Sensor
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Evolution, Problem
 from pinnrl.model.symbols import Axis
 from pinnrl.untrustworthy import Untrustworthy
 
@@ -121,7 +121,7 @@ class _Record:
 
 def _pilot_edges(axis: Axis, axes: int) -> Floats:
     if math.isinf(width := axis.upper - axis.lower):
-        return _unbounded_edges(axis, 10.0 ** np.arange(-9, 10))
+        return _unbounded_edges(axis, np.geomspace(1e-9, 1e9, 19))
     grades = _GRADES[: {1: None, 2: 6}.get(axes, 0)]
     return axis.lower + width * np.unique(np.r_[grades, np.linspace(0, 1, {1: 17, 2: 5}.get(axes, 3))])
 
@@ -129,13 +129,14 @@ def _pilot_edges(axis: Axis, axes: int) -> Floats:
 def _first_edges(axis: Axis, model: StatisticalModel, others: int) -> Floats:
     """Even, graded towards the ends, and broken where the solver knows of a switch or has a fine mesh."""
     if math.isinf(width := axis.upper - axis.lower):
-        return _unbounded_edges(axis, 2.0 ** np.arange(-60, 61))
+        return _unbounded_edges(axis, np.geomspace(1e-18, 1e18, 121))
     is_time, is_cheap = axis == model.problem.time, others <= _PILOT_ROWS
     grades = _GRADES if is_cheap else _GRADES[::2]
     even = np.linspace(0, 1, 9 if not is_cheap else 65 if model.is_solved or others > 10 else 257)
     edges = axis.lower + width * np.r_[grades, even, [] if is_time else 1 - grades[:-3]]
-    known = model.resolution.stops if is_time else model.resolution.edges if len(model.problem.space) == 1 else []
-    return np.unique(np.clip(np.r_[edges, known], axis.lower, axis.upper))
+    if isinstance(model.problem.evolution, Evolution):  # the general solver counts its edges in other units
+        edges = np.r_[edges, model.resolution.stops if is_time else model.resolution.edges]
+    return np.unique(np.clip(edges, axis.lower, axis.upper))
 
 
 def _unbounded_edges(axis: Axis, offsets: Floats) -> Floats:

@@ -9,7 +9,7 @@ from pinnrl.kernels.elements import NODE_COUNT
 from pinnrl.model.gaps import without_boundary, without_initial
 from pinnrl.model.noise import MEANINGS, SIGNATURES
 from pinnrl.model.outputs import Sample, Sensor
-from pinnrl.model.problem import Problem
+from pinnrl.model.problem import Evolution, Problem
 from pinnrl.model.symbols import Parameter
 
 _INDEPENDENT = "independent between observations"
@@ -138,7 +138,7 @@ def assumptions(problem: Problem) -> dict[str, str]:
     if problem.priors:
         each = [
             f"`{prior.symbol}` = {number(prior.centre, 6)} "
-            + (f"with {number(prior.sd)} in its logarithm" if prior.is_logarithmic else f"± {number(prior.sd)}")
+            + (f"(± {number(prior.sd)} in the logarithm)" if prior.is_logarithmic else f"± {number(prior.sd)}")
             for prior in problem.priors
         ]
         shown = each if len(each) <= 12 else [*each[:11], f"{len(each) - 11} others"]
@@ -207,6 +207,20 @@ def _likelihood(problem: Problem) -> Iterator[str]:
         yield f"The prior knowledge of {names} entered as one further observation each."
 
 
+def _discretisation(problem: Problem, elements: int) -> Iterator[str]:
+    evolution = problem.evolution
+    assert evolution is not None
+    if evolution.space and isinstance(evolution, Evolution):
+        yield f"discretised in space by {elements} spectral elements of degree {NODE_COUNT - 1}"
+    elif evolution.space:
+        yield "discretised in space by piecewise polynomials collocated at Gauss points"
+    yield (
+        "integrated by an adaptive Radau IIA method (Hairer and Wanner 1996)"
+        if evolution.time
+        else "solved by Newton's method"
+    )
+
+
 def methods(results: Results, version: str) -> str:
     problem, sentences = results.problem, [f"Identifiability was assessed with pinnrl {version}."]
     sentences += [results.structural.methods()] if results.structural else []
@@ -218,13 +232,10 @@ def methods(results: Results, version: str) -> str:
     sentences += _likelihood(problem)
     error = number(resolved.comparison.jacobian_error, 1)
     if problem.evolution:
-        elements = resolved.finest.resolution.elements
-        space = f"discretised in space by {elements} spectral elements of degree {NODE_COUNT - 1}, and " * bool(
-            elements
-        )
+        steps = joined(_discretisation(problem, resolved.finest.resolution.elements))
         sentences.append(
-            f"The equations were {space}integrated by an adaptive Radau IIA method (Hairer and Wanner 1996); two "
-            f"resolutions agreed on the noise-weighted Jacobian to a relative error of {error}."
+            f"The equations were {steps}; two resolutions agreed on the noise-weighted Jacobian to a relative error "
+            f"of {error}."
         )
     return " ".join(
         [*sentences, *(result.methods() for name, result in results.analyses.items() if name != "structural")]

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from pinnrl.analysis.results import Results
+from pinnrl.model.problem import Evolution
 
 FORMAT = 1
 
 
 def versions(results: Results) -> dict[str, str]:
-    packages = ["pinnrl", "numpy", "scipy", "sympy", *["jax"] * bool(results.problem.evolution)]
+    packages = ["pinnrl", "numpy", "scipy", "sympy", *["jax"] * isinstance(results.problem.evolution, Evolution)]
     packages += ["python-flint"] * bool(results.structural)
     return {package: version(package) for package in packages}
 

@@ -73,7 +73,7 @@ class NegativeBinomial(Counts):
         mean, size = np.maximum(truth[0], _LEAST_MEAN), truth[1]
         sd = np.sqrt(mean + mean**2 / size)
         ends = np.log([np.maximum(mean - 8 * sd, 3), mean + 8 * sd + 30 * (1 + mean / size)])
-        large = np.exp(np.linspace(*ends, _SMOOTH_NODES))
+        large = np.exp(np.linspace(ends[0], ends[1], _SMOOTH_NODES))
         small = np.arange(_LISTED_COUNTS)[:, None] * np.ones_like(mean)
         step = (ends[1] - ends[0]) / (_SMOOTH_NODES - 1)
         shares = np.r_[special.ndtr((16 - small) / 2), special.ndtr((large - 16) / 2) * large * step]

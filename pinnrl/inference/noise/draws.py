@@ -42,7 +42,7 @@ class Outcomes(Block):
         lower, upper = (binomial.quantile(level, law) / self._draws for level in BAR_LEVELS)
         if self.data is None:
             return Scatter(lower, upper)
-        counts = np.round(self.data * self._draws)
+        counts: Floats = (self.data * self._draws).round()
         left, rest, rest_slopes = (np.cumsum(part[::-1], axis=0)[::-1] for part in (counts, chance, slopes))
         share = np.nan_to_num(chance / rest)
         scores = normal_scores(*binomial.tails(counts, [share, left]), random)

@@ -67,7 +67,7 @@ class Family(ABC):
         return partial(self._weighted, outcomes[:, None], (weights / weights.sum(0))[:, None], whole)
 
     def _weighted(self, outcomes: Floats, weights: Floats, whole: bool, law: Law) -> Misfit:
-        at_once, sums = max(1, _ENTRIES_AT_ONCE // law[0].size), []
+        at_once, sums = max(1, _ENTRIES_AT_ONCE // law[0].size), list[Floats]()
         for part in (slice(start, start + at_once) for start in range(0, len(outcomes), at_once)):
             cost, scores = self.misfit(outcomes[part], law, whole)
             terms = [(weights[part] * term).sum(0) for term in (cost, *scores)]

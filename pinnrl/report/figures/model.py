@@ -1,7 +1,6 @@
 """The sensors on the solution."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from pinnrl.report.figures.canvas import HALF, MANY_POINTS, THIRD, WHOLE, Pictur
 MOST_SENSORS = 24
 MOST_DOTS = 20_000
 _MOST_LINES = 50
+_MOST_MAPPED = 4
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,8 @@ class Scene:
     study: Study
     sensor: Sensor
     rows: slice
-
-    @cached_property
-    def curves(self) -> sweeps.Curves | None:
-        return sweeps.curves(self.study, self.sensor)
-
-    @cached_property
-    def maps(self) -> list[Map]:
-        return field_maps(self.study, self.sensor)
+    curves: sweeps.Curves | None
+    maps: list[Map]  # only with the first sensor of those that measure one thing
 
     @property
     def sd(self) -> Floats:
@@ -46,15 +40,27 @@ class Scene:
 
 
 def scenes(study: Study) -> list[Scene]:
-    return [Scene(study, sensor, rows) for sensor, rows in list(study.problem.sensor_rows.items())[:MOST_SENSORS]]
+    shown = dict(list(study.problem.sensor_rows.items())[:MOST_SENSORS])
+    firsts = [next(s for s in shown if s.expression == thing) for thing in dict.fromkeys(s.expression for s in shown)]
+    wanted = [
+        sweep
+        for sensor in shown
+        for sweep in (
+            sweeps.curves(study, sensor),
+            field_maps(study, sensor) if sensor in firsts[:_MOST_MAPPED] else None,
+        )
+    ]
+    found = iter(sweeps.follow(study, wanted))
+    return [Scene(study, sensor, rows, next(found), next(found) or []) for sensor, rows in shown.items()]
 
 
 def mapped(scenes: list[Scene]) -> list[tuple[list[Map], list[Scene]]]:
     """The maps of each thing that is measured, with the sensors that measure it."""
-    alike: dict[object, list[Scene]] = {}
-    for scene in scenes:
-        alike.setdefault(scene.sensor.expression, []).append(scene)
-    return [(fields, group) for group in list(alike.values())[:4] if (fields := group[0].maps)]
+    return [
+        (first.maps, [scene for scene in scenes if scene.sensor.expression == first.sensor.expression])
+        for first in scenes
+        if first.maps
+    ]
 
 
 def mark_sensors(axes: Axes, field: Map, group: list[Scene]) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 from pinnrl.analysis.sensitivity import Sensitivity
 from pinnrl.analysis.study import Study
 from pinnrl.arrays import Floats
+from pinnrl.model.noise import SIGNATURES
 from pinnrl.model.outputs import Sample
 from pinnrl.report.figures import canvas
 from pinnrl.report.figures.canvas import COLOURS, FAINT, HALF, THIRD, WHOLE, Picture, label, picture, short
@@ -34,16 +35,22 @@ def _shown(study: Study) -> list[int]:
     return sorted([*plain, *(numbered[pick] for pick in picks)])
 
 
-def _in_noise_levels(scene: Scene, jacobian: Floats) -> Floats:
-    point = scene.study.resolved.point
-    return jacobian * np.where(point == 0, 1, point) / np.median(scene.sd)
+def _in_noise_levels(scene: Scene, values: Floats, jacobian: Floats) -> Floats:
+    """Noise that follows the signal is read off the observations with such a signal; any other is its median."""
+    point, sensor, sd = scene.study.resolved.point, scene.sensor, np.full(values.shape, np.median(scene.sd))
+    if SIGNATURES[sensor.noise.family].measures != "real" or any(
+        argument.has(sensor.symbol) for argument in sensor.noise.arguments.values()
+    ):
+        order = np.argsort(scene.predicted)
+        sd = np.sqrt(np.interp(values, scene.predicted[order], scene.sd[order] ** 2))
+    return jacobian * np.where(point == 0, 1, point) / sd[..., None]
 
 
 def _curves(scene: Scene, columns: list[int], is_alone: bool) -> list[Picture]:
     """A panel a parameter, with a line a series; or for a sensor with one series, one panel with a line a parameter."""
     curves, names = scene.curves, scene.study.problem.names
     assert curves is not None
-    effects = [_in_noise_levels(scene, series.jacobian) for series in curves.series]
+    effects = [_in_noise_levels(scene, series.values, series.jacobian) for series in curves.series]
     if len(effects) > 1 and is_alone:
         panels = {
             names[c]: {canvas.setting(s.fixed): e[:, c] for s, e in zip(curves.series, effects, strict=True)}
@@ -79,7 +86,7 @@ def _maps(study: Study, scenes: list[Scene], columns: list[int]) -> list[Picture
     fields, pictures = mapped(scenes), []
     for views, group in fields:
         field = views[len(views) // 2] if views[0].up == views[-1].up else views[0]
-        effects = np.abs(_in_noise_levels(group[0], field.jacobian))
+        effects = np.abs(_in_noise_levels(group[0], field.values, field.jacobian))
         for column in columns:
             figure = canvas.panel(THIRD if len(columns) % 3 == 0 else HALF, 2.3)
             axes, effect = figure.subplots(), effects[..., column]
