@@ -23,7 +23,8 @@ CASES = {
     ),
     "fourth order": (
         f"{LINE} | parameter k = 0.02 | {PROBES}",
-        "equation u_t = -k*u_xxxx | initial u = cos(pi*x) | boundary u_x = 0 at x = [0, 1] | boundary u_xxx = 0 at x = [0, 1]",
+        "equation u_t = -k*u_xxxx | initial u = cos(pi*x) | boundary u_x = 0 at x = [0, 1] | "
+        "boundary u_xxx = 0 at x = [0, 1]",
         "solution u = exp(-k*pi^4*t)*cos(pi*x)",
     ),
     "dispersion on a ring": (
@@ -65,7 +66,8 @@ CASES = {
     ),
     "a plate": (
         f"{LINE} | space z in [0, 2] | parameter a = 0.1 | parameter b = 0.3 | {PROBES}, z = 0.6",
-        "equation u_t = a*u_xx + b*u_zz | initial u = sin(pi*x)*cos(pi*z) | boundary u = 0 at x = [0, 1] | boundary periodic z",
+        "equation u_t = a*u_xx + b*u_zz | initial u = sin(pi*x)*cos(pi*z) | boundary u = 0 at x = [0, 1] | "
+        "boundary periodic z",
         "solution u = exp(-(a + b)*pi^2*t)*sin(pi*x)*cos(pi*z)",
     ),
     "a membrane": (

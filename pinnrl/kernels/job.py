@@ -15,6 +15,7 @@ class Status(IntEnum):
     UNSOLVABLE = 4
     UNSTEADY = 5
     TOO_LARGE = 6
+    ILL_POSED = 7
 
 
 _CAUSES = {
@@ -23,6 +24,7 @@ _CAUSES = {
     Status.BACKWARD: "the problem is ill-posed: diffusion turns negative{place}",
     Status.UNSOLVABLE: "the equations and conditions have no solution that could be found, or no single one{place}",
     Status.UNSTEADY: "no steady state is reached from the initial values{place}",
+    Status.ILL_POSED: "the problem is ill-posed, since the finer a ripple the faster it grows: check the signs",
     Status.TOO_LARGE: "the grid that this solution needs is too large to solve",
 }
 

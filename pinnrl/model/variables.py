@@ -29,7 +29,7 @@ def _check_order(lower: float, upper: float, interval: Node) -> None:
 
 
 def at_nominal(lowerer: Lowerer, expression: sp.Expr, span: Span) -> float:
-    values = {}
+    values: dict[sp.Symbol, float] = {}
     for declaration in lowerer.names.of_kind("parameter"):
         if expression.has(symbol(declaration.name.text)):
             values |= {

@@ -10,6 +10,7 @@ import sympy as sp
 from pinnrl.arrays import Floats
 from pinnrl.kernels.collocation.direct import Direct, Singular, Solve
 from pinnrl.kernels.collocation.discrete import Discrete
+from pinnrl.kernels.collocation.posedness import is_ill_posed
 from pinnrl.kernels.collocation.separable import Separable
 from pinnrl.kernels.features import side_of
 from pinnrl.kernels.job import Status
@@ -45,13 +46,15 @@ class Integrator:
         self._is_separable, self._time = is_separable, general.time
         self.tableau = radau(3 if len(general.axes) > 1 else 5)
         self.state = np.zeros((discrete.layout.size, discrete.columns))
-        self.peak, self.steps, self.roughness = np.zeros((len(general.orders), discrete.columns)), 0, 0.0
+        self.peak, self.steps = np.zeros((len(general.orders), discrete.columns)), 0
+        self.roughness: Floats = np.zeros(max(1, sum(len(line.is_kept) for line in discrete.lines.values())))
         self.span = general.time.upper - general.time.lower if general.time else 1.0
         self._wanted, self._names = self.span / 50, list(general.orders)
         # A gather follows from the others. So does a wave's rate, in which fast modes too small to matter loom large.
         is_derived = (name in general.gathers or (" rate " in name and own) for name, own in general.orders.items())
         self._is_counted = ~np.array([[bool(each)] for each in is_derived])
         self._parents = [self._names.index(name.partition(" rate ")[0]) for name in self._names]
+        self._most_iterations = _MOST_ITERATIONS * (4 if len(general.axes) == 3 else 1)  # the matrix may be rough there
         self._factors: tuple[float, list[Solve]] | None = None
 
     def moment(self, time: Any, side: float) -> dict[sp.Symbol, Any]:
@@ -67,7 +70,7 @@ class Integrator:
         values |= {axis: np.abs(line.edges.real).max() for axis, line in self.discrete.lines.items()}
         values |= dict.fromkeys(symbols_in(gap) - values.keys(), np.float64(self.span))
         reach = sum(abs(float(evaluate(term, values))) for term in sp.Add.make_args(gap))
-        return 0.1 * np.sqrt(self.tolerance) * (reach if 0 < reach < np.inf else 1.0)
+        return 0.1 * self.tolerance ** (0.35 if self.discrete.lines else 0.5) * (reach if 0 < reach < np.inf else 1.0)
 
     def _scale(self, sizes: Floats) -> Floats:
         floor = np.maximum(
@@ -97,24 +100,26 @@ class Integrator:
 
     def settle(self, time: Any, side: float) -> None:
         """Makes the state meet the conditions and the algebraic equations, by an Euler step too short to matter."""
-        is_unknown = np.repeat(
-            ~self.discrete.sizes(self.state).any(1), np.diff(np.r_[self.discrete.starts, len(self.state)])
-        )
-        for guess in (0.0, 1.0):
+        is_blank = ~self.discrete.sizes(self.state).any(1)
+        # A longer step serves where conditions on one field determine another, as in a system of first order.
+        for guess, length in ((0.0, 1e-11), (0.0, 1e-7), (1.0, 1e-7)) if self._time else ((0.0, np.inf), (1.0, np.inf)):
             start = self.state.copy()
-            for field in self.discrete.layout.fields.values():
-                field.of(start)[(*(slice(None, None, n) for n in field.modes.values()), 0)] += (
-                    guess * is_unknown[field.start]
-                )
+            for field, has_no_value in zip(self.discrete.layout.fields.values(), is_blank, strict=True):
+                field.levels(start)[..., 0] += guess * has_no_value
             with suppress(Singular):
-                if (found := self._damped_newton(start, time, side)) is not None:
+                if (found := self._damped_newton(start, time, side, 1 / (length * self.span))) is not None:
                     self.state, self._factors = found, None
                     self.peak = np.maximum(self.peak, self.discrete.sizes(found))
                     return
         raise Stopped(Status.UNSOLVABLE, float(np.real(time).ravel()[0]))
 
-    def _damped_newton(self, state: Floats, time: Any, side: float) -> Floats | None:
-        shift, discrete = 1e11 / self.span if self._time else 0.0, self.discrete
+    def check_posedness(self, time: Any, side: float) -> None:
+        slopes = self.discrete.slopes(self.moment(time, side), self.state[:, 0], np.zeros(len(self.state)))
+        if is_ill_posed(self.discrete.layout, slopes, self.span):
+            raise Stopped(Status.ILL_POSED, float(np.real(time).ravel()[0]))
+
+    def _damped_newton(self, state: Floats, time: Any, side: float, shift: float) -> Floats | None:
+        discrete = self.discrete
 
         def residual(at: Floats) -> Floats:
             return discrete.residual(moment, at[:, None], shift * (at - self.state)[:, None])[:, 0]
@@ -173,7 +178,11 @@ class Integrator:
                 continue
             stages, error, iterations, sizes = found
             growth = float(
-                np.clip(0.9 * (error + 1e-300) ** (-1 / (len(self.tableau.nodes) + 1)), 0.1, 1 if iterations > 6 else 5)
+                np.clip(
+                    0.9 * (error + 1e-300) ** (-1 / (len(self.tableau.nodes) + 1)),
+                    0.1,
+                    1 if iterations > 0.7 * self._most_iterations else 5,
+                )
             )
             if error <= 1:
                 read(begin, length, self.state, stages)
@@ -217,7 +226,7 @@ class Integrator:
                 return None
         assert self._factors is not None
         solves, moment, before = self._factors[1], self.moment(times[1:], side), np.inf
-        for iteration in range(1, _MOST_ITERATIONS + 1):
+        for iteration in range(1, self._most_iterations + 1):
             residual = discrete.residual(moment, state[:, None] + stages, tableau.rates @ stages / step, pace)
             real, imaginary = (part @ residual for part in tableau.to_systems)
             solved = [

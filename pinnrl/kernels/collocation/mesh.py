@@ -1,5 +1,6 @@
 """Elements along one axis. On each, a field of order m is a Legendre series with m more modes than Gauss points."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -92,16 +93,16 @@ class Line:
 
 def along(matrix: np.ndarray, values: np.ndarray, axis: int) -> np.ndarray:
     shape = values.shape
-    return (matrix @ values.reshape(int(np.prod(shape[:axis])), shape[axis], -1)).reshape(
+    return (matrix @ values.reshape(math.prod(shape[:axis]), shape[axis], -1)).reshape(
         *shape[:axis], -1, *shape[axis + 1 :]
     )
 
 
-def in_elements(matrix: Floats, values: np.ndarray, axis: int, elements: np.ndarray | None = None) -> np.ndarray:
+def in_elements(matrix: np.ndarray, values: np.ndarray, axis: int, elements: np.ndarray | None = None) -> np.ndarray:
     """Applies a matrix to the modes of each element, or of some, along an axis."""
     before, after, modes = values.shape[:axis], values.shape[axis + 1 :], matrix.shape[1]
     split = values.reshape(*before, -1, modes, *after)
     if elements is not None and (len(elements) != split.shape[axis] or elements[0] != 0):
         split = split.take(elements, axis)
-    columns = split.reshape(int(np.prod(split.shape[: axis + 1])), modes, int(np.prod(after)))
+    columns = split.reshape(math.prod(split.shape[: axis + 1]), modes, math.prod(after))
     return (matrix @ columns).reshape(*before, split.shape[axis] * len(matrix), *after)

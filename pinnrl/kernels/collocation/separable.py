@@ -48,6 +48,8 @@ def is_separable(compiled: Compiled) -> bool:
         for names, formulas in compiled.equations
         for index, name in enumerate(names)
     )
+    if len(axes) == 3 and is_each_evolving:  # nothing else is affordable, so varying factors enter by their middle
+        return True
     return (
         len(axes) > 1
         and is_each_evolving
@@ -86,7 +88,7 @@ def _diagonalised(operator: bytes, conditions: bytes, elements: int, modes: int)
     return _Axis(from_points, changed[:, inside:], eigenvalues, np.linalg.inv(vectors), vectors, inverse)
 
 
-def _everywhere(elements: int, points: int, modes: int) -> Floats:
+def _everywhere(elements: int, points: int, modes: int) -> np.ndarray:
     return np.kron(np.eye(elements), reference(gauss(points), modes, 0))
 
 
@@ -96,7 +98,9 @@ def _dense(term: Term, jet: Jet, axis: sp.Symbol) -> Floats:
 
 
 def _profile(slope: Floats, index: int) -> Floats:
-    return np.moveaxis(slope, index, 0).reshape(slope.shape[index], -1)[:, :1]
+    """Midway between the extremes over the other axes, for which the iteration always contracts."""
+    lines = np.moveaxis(slope, index, 0).reshape(slope.shape[index], -1)
+    return (lines.min(1, keepdims=True) + lines.max(1, keepdims=True)) / 2
 
 
 class _Part:
@@ -110,17 +114,16 @@ class _Part:
         for index, (axis, modes) in enumerate(self.field.modes.items()):
             inside, size = self.field.interior[index], self.field.shape[index]
             operator, conditions = np.zeros((inside, size)), np.zeros((size, size))
-            for jet in (jet for jet in own if axis.name in jet.axes):
+            for jet in (jet for jet in own if set(jet.axes) == {axis.name}):
                 operator += _profile(own[jet], index) * _dense(term, jet, axis)
             for edge in (edge for edge in layout.edges if (edge.field, edge.axis) == (name, axis)):
                 for (position, jet), slope in slopes[edge.term].items():
-                    conditions[edge.slots[position]] += _profile(slope, index) * _dense(edge.term, jet, axis)
+                    if jet.state == name and set(jet.axes) <= {axis.name}:
+                        conditions[edge.slots[position]] += _profile(slope, index) * _dense(edge.term, jet, axis)
             self.axes.append(_diagonalised(operator.tobytes(), conditions[inside:].tobytes(), size // modes, modes))
 
     def divisor(self, shift: complex) -> np.ndarray:
-        found = np.asarray(
-            reduce(np.add.outer, [axis.eigenvalues for axis in self.axes], shift * self.mass + self.level)
-        )
+        found = reduce(np.add.outer, [axis.eigenvalues for axis in self.axes], np.array(shift * self.mass + self.level))
         if not np.abs(found).min() > 1e-13 * np.abs(found).max():
             raise Singular
         return found[..., None]

@@ -1,5 +1,6 @@
 """Expressions on a grid of points. Equations, conditions, continuity and integrals are all sums of such terms."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -31,6 +32,10 @@ class Field:
 
     def of(self, unknowns: np.ndarray) -> np.ndarray:
         return unknowns[self.rows].reshape(self.shape + unknowns.shape[1:])
+
+    def levels(self, unknowns: np.ndarray) -> np.ndarray:
+        """The mean of each element."""
+        return self.of(unknowns)[tuple(slice(None, None, modes) for modes in self.modes.values())]
 
     @property
     def interior(self) -> tuple[int, ...]:
@@ -78,7 +83,7 @@ class Term:
             values[axis], values[side_of(axis)], halves[axis.name] = (a.reshape(shape) for a in lines[axis].at(points))
             total = total * weights[axis].reshape(shape) if axis in weights else total
         jets = [jet for jet in self.formulas.jets if any(axis in halves for axis in jet.axes)]
-        stretch = {jet: reduce(np.divide, (halves[axis] for axis in jet.axes if axis in halves), 1.0) for jet in jets}
+        stretch = {jet: 1 / math.prod(halves[axis] for axis in jet.axes if axis in halves) for jet in jets}
         return Placed(values, stretch, total)
 
     def evaluate(

@@ -50,6 +50,8 @@ def run(integrator: Integrator, readings: Readings, fixed: Floats, moving: Progr
         integrator.state, integrator.peak = after, np.maximum(integrator.peak, discrete.sizes(after))
         if needs_settling:
             integrator.settle(now + 1e-13 * (then - now), side)
+        if discrete.lines and now is stops[0]:
+            integrator.check_posedness(now + 1e-13 * (then - now), side)
         integrator.advance(now, then, partial(_read, readings, then.real[0] - slack))
 
 
