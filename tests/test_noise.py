@@ -297,6 +297,17 @@ def test_a_record_over_space_and_time():
     assert found.profile.intervals["alpha"].verdict == "bounded"
 
 
+def test_a_narrow_pulse_in_a_long_record():
+    spec = "time t in [0, 1000] | parameter m = 333.3 | sensor y = exp(-(t - m)^2/0.0002) | noise y ~ normal(1)"
+    assert audit(spec, "fisher").fisher.matrix[0, 0] == pytest.approx(np.sqrt(np.pi) / 0.02, rel=1e-5)
+
+
+def test_a_record_may_have_a_moving_kink_but_no_moving_jump():
+    spec = "time t in [0, 3] | parameter a = 1.2 | sensor y = (if t > a then {} else 0) | noise y ~ normal(1)"
+    assert audit(spec.format("t - a"), "fisher").fisher.matrix[0, 0] == pytest.approx(1.8)
+    assert "jumps at t = 1.2" in audit(spec.format("t"), "fisher").failures["fisher"]
+
+
 def test_a_record_with_infinite_information_gives_no_number():
     found = audit("time t in [0, 1] | parameter a = 1 | sensor y = a/sqrt(t) | noise y ~ normal(1)", "fisher")
     assert "cannot be integrated" in found.failures["fisher"]

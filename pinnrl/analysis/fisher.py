@@ -43,8 +43,11 @@ class Fisher:
 
     @property
     def widest(self) -> list[int]:
-        """The estimands for a table: all, or of very many those with the largest relative bounds."""
-        return sorted(np.argsort(-np.nan_to_num(self.relative_sd), kind="stable")[:MOST_ROWS].tolist())
+        """The estimands for a table: all, or of very many those with the largest finite relative bounds."""
+        if len(self.sd) <= MOST_ROWS:
+            return list(range(len(self.sd)))
+        order = np.argsort(-np.nan_to_num(self.relative_sd, posinf=0), kind="stable")
+        return sorted(order[: MOST_ROWS // 2].tolist())
 
     @property
     def pairs(self) -> list[tuple[str, str, float]]:

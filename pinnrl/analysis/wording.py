@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 MOST_ROWS = 30  # of a table that a reader takes in; longer ones are abridged
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -48,9 +49,22 @@ def joined(items: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def _with_runs(names: Iterable[str]) -> Iterator[str]:
+    """Four or more numbered names in a row are one item: `k[1]` to `k[9]`."""
+
+    def run_of(entry: tuple[int, str]) -> object:
+        numbered = re.fullmatch(r"(.+)\[([0-9]+)\]", entry[1])
+        return (numbered[1], int(numbered[2]) - entry[0]) if numbered else entry
+
+    for _, entries in groupby(enumerate(names), run_of):
+        run = [f"`{name}`" for _, name in entries]
+        yield from [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
+
+
 def named(names: Iterable[str], most: int = 8) -> str:
-    quoted = [f"`{name}`" for name in names]
-    return joined(quoted if len(quoted) <= most else [*quoted[: most - 1], f"{len(quoted) - most + 1} others"])
+    quoted = list(_with_runs(names))
+    rest = "others" if any(" to `" in item for item in quoted[most - 1 :]) else f"{len(quoted) - most + 1} others"
+    return joined(quoted if len(quoted) <= most else [*quoted[: most - 1], rest])
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -11,18 +11,17 @@ import sympy as sp
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import accuracy_excess, refine
 from pinnrl.inference.density import Density
+from pinnrl.inference.landmarks import first_edges, moving_switches, pilot_edges
 from pinnrl.inference.quadrature import Rule, adapt, thinned
 from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.model.outputs import Sample, Sensor
-from pinnrl.model.problem import Evolution, Problem
+from pinnrl.model.problem import Problem
 from pinnrl.model.symbols import Axis
 from pinnrl.untrustworthy import Untrustworthy
 
-_GRADES = 4.0 ** -np.arange(3, 21)  # towards an end, where a record may change within a tiny part of its axis
 _FEW_ROWS = 10_000  # up to here a rule keeps the panels that it does not need, for the sake of far parameter values
 _MOST_ROWS = 1_000_000
 _ROWS_AT_ONCE = 200_000
-_PILOT_ROWS = 400
 
 
 def model_of(problem: Problem, tolerance: float) -> StatisticalModel:
@@ -69,7 +68,7 @@ class _Record:
     def rules(self) -> dict[sp.Symbol, Rule]:
         """Each axis in turn, on the information summed over the others."""
         axes, sensor = [self.problem.axes[name] for name in self.sensor.continuous], self.sensor
-        rules = {axis.symbol: Rule(_pilot_edges(axis, len(axes))) for axis in axes}
+        rules = {axis.symbol: Rule(pilot_edges(axis, len(axes))) for axis in axes}
         model = self._model(_on_nodes(sensor, rules))
         if model.is_solved and model.predict(self.point[None]).solve is None:  # only other sensors need the solver
             return replace(self, problem=replace(self.problem, evolution=None)).rules()
@@ -79,8 +78,9 @@ class _Record:
         floor = np.r_[(1e-6 / model.ranges.sizes_at(self.point)) ** 2, 1e-12]
         for axis in [*axes[::-1], *axes[:0:-1]]:
             others = _on_nodes(sensor, {name: rule for name, rule in rules.items() if name != axis.symbol})
+            self._check_jumps(model, others, axis, float(np.abs(model.predict(self.point[None]).values).max()))
             integrals = partial(self._integrals, model, others, axis.symbol)
-            rule = adapt(integrals, _first_edges(axis, model, others.size), wanted, floor)
+            rule = adapt(integrals, first_edges(model, others, axis), wanted, floor)
             self._check(axis, rule, integrals(rule.nodes.reshape(-1, 6), rule.weights.reshape(-1, 6)), floor)
             is_large = len(axes) > 1 or others.size * len(rule.nodes) > _FEW_ROWS
             rules[axis.symbol] = thinned(integrals, rule, wanted, floor) if is_large else rule
@@ -118,27 +118,18 @@ class _Record:
                 "infinite, or changes too quickly"
             )
 
-
-def _pilot_edges(axis: Axis, axes: int) -> Floats:
-    if math.isinf(width := axis.upper - axis.lower):
-        return _unbounded_edges(axis, np.geomspace(1e-9, 1e9, 19))
-    grades = _GRADES[: {1: None, 2: 6}.get(axes, 0)]
-    return axis.lower + width * np.unique(np.r_[grades, np.linspace(0, 1, {1: 17, 2: 5}.get(axes, 3))])
-
-
-def _first_edges(axis: Axis, model: StatisticalModel, others: int) -> Floats:
-    """Even, graded towards the ends, and broken where the solver knows of a switch or has a fine mesh."""
-    if math.isinf(width := axis.upper - axis.lower):
-        return _unbounded_edges(axis, np.geomspace(1e-18, 1e18, 121))
-    is_time, is_cheap = axis == model.problem.time, others <= _PILOT_ROWS
-    grades = _GRADES if is_cheap else _GRADES[::2]
-    even = np.linspace(0, 1, 9 if not is_cheap else 65 if model.is_solved or others > 10 else 257)
-    edges = axis.lower + width * np.r_[grades, even, [] if is_time else 1 - grades[:-3]]
-    if isinstance(model.problem.evolution, Evolution):  # the general solver counts its edges in other units
-        edges = np.r_[edges, model.resolution.stops if is_time else model.resolution.edges]
-    return np.unique(np.clip(edges, axis.lower, axis.upper))
-
-
-def _unbounded_edges(axis: Axis, offsets: Floats) -> Floats:
-    centre = next((end for end in (axis.lower, axis.upper) if math.isfinite(end)), 0.0)
-    return np.unique(np.clip(centre + np.r_[-offsets, 0, offsets], axis.lower, axis.upper))
+    def _check_jumps(self, pilot: StatisticalModel, series: Sensor, axis: Axis, typical: float) -> None:
+        """A record shows exactly where it jumps, so a parameter that moves a jump has no finite information."""
+        places = moving_switches(self.problem, series, axis)
+        places = places[(axis.lower < places) & (places < axis.upper)]
+        if not len(places):
+            return
+        gap = 1e-9 * np.maximum(np.abs(places), np.nan_to_num(axis.upper - axis.lower, posinf=0))
+        sides = np.clip(np.r_[places - gap, places + gap], axis.lower, axis.upper)
+        model = self._model(_along(series, axis.symbol, sides, np.ones(len(sides)))).at(pilot.resolution)
+        before, after = np.split(model.predict(self.point[None]).values.reshape(series.size, -1), 2, axis=1)
+        if (jumps := np.abs(after - before).max(0) > 1e-3 * typical).any():
+            raise Untrustworthy(
+                f"the record `{series.name}` jumps at {axis.name} = {places[jumps.argmax()]:.4g}, a place that a "
+                "parameter moves, so its information is not finite; list the points of the record"
+            )

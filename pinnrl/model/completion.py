@@ -41,7 +41,7 @@ def complete(problem: Problem) -> Problem:
     )
     problem = _plainly_observed(problem, fill)
     try:
-        return problem if system.solution else eliminate_states(problem, allow_moving_jumps=True)
+        return problem if system.solution else eliminate_states(problem)
     except SpecError as refusal:
         raise Untrustworthy(f"the equations cannot be solved ({refusal.diagnostics[0].cause})") from None
 

@@ -9,6 +9,7 @@ import numpy as np
 from pinnrl.arrays import Mask
 from pinnrl.language.diagnostics import Diagnostic, Errors, error, listed
 from pinnrl.language.syntax import Node
+from pinnrl.model.nodes import Comparison, jets_in, subexpressions
 from pinnrl.model.noise import MEANINGS, arguments_of
 from pinnrl.model.outputs import Sample, Sensor
 from pinnrl.model.priors import Prior
@@ -47,6 +48,10 @@ def _limits_of_record(problem: Problem, sensor: Sensor, family: Node | None) -> 
             yield Diagnostic(sensor.span, f"{record}, which has no end", f"give the axis a range, or {fix}")
         elif axis.ends:
             yield Diagnostic(sensor.span, f"{record}, whose ends depend on parameters", fix)
+        elif any(isinstance(node, Comparison) and jets_in(node) for node in subexpressions([sensor.expression])):
+            yield Diagnostic(
+                sensor.span, f"{record} that may jump where a state decides", f"use `min` or `max`, or {fix}"
+            )
 
 
 def _check_matrix_size(problem: Problem, sensor: Sensor, family: Node) -> None:

@@ -53,9 +53,7 @@ class Track:
 
 
 def observables(problem: Problem) -> list[Observable]:
-    names, system, found = problem.namespace, problem.system, []
-    stated = [relation.residual for relation in (*system.equations, *system.initial, *system.boundary)]
-    of_states = {*problem.axes, *symbols_in(*stated)}
+    names, of_states, found = problem.namespace, symbols_in(*problem.of_states), []
     for sensor in problem.sensors:
         wholes = [Observable(sensor.name, sensor.expression, _points(sensor), sensor.continuous)]
         wholes += [_of_noise(problem, sensor, key) for key in shown_arguments(problem, sensor)]

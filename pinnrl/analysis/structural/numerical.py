@@ -81,8 +81,6 @@ def _studies(problem: Problem, study: Study | None) -> Iterator[Study]:
         values = typical_values(completed, random, spread)
         try:
             resolved = resolve(model, np.array([values[p.symbol] for p in completed.parameters]), _TOLERANCE)
-            if problem.unsupported or problem.gaps:
-                _check_slopes(resolved.finest, resolved.point, random)
         except Untrustworthy as error:
             failure = error
             continue
@@ -90,17 +88,6 @@ def _studies(problem: Problem, study: Study | None) -> Iterator[Study]:
         yield Study(resolved, 0, silent)
     if failure and not is_solved:
         raise failure
-
-
-def _check_slopes(model: StatisticalModel, point: np.ndarray, random: np.random.Generator) -> None:
-    """The solver's sensitivities leave out the movement of a jump, which differences of its values do not."""
-    if model.is_solved:
-        step = 2e-3 * point * random.uniform(0.5, 1, len(point))
-        found = model.predict(np.array([point, point - step, point + step]))
-        change, expected = (found.values[2] - found.values[1]) / 2, found.jacobian[0] @ step
-        size = np.linalg.norm(np.abs(found.jacobian[0]) @ np.abs(step)) + 1e-6 * np.linalg.norm(found.values[0])
-        if not np.linalg.norm(change - expected) <= 0.02 * size:
-            raise Untrustworthy("the solution crosses a jump that moves, whose effect the solver cannot differentiate")
 
 
 def _rank(study: Study, count: int) -> int:

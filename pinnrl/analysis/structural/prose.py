@@ -126,7 +126,7 @@ def combinations_of(result: "Structural", names: list[str]) -> list[str]:
 
 
 def names_in(combination: str) -> list[str]:
-    return re.findall(r"\w+", combination)
+    return re.findall(r"\w+(?:\[[^\]]*\])?", combination)
 
 
 def sampling(result: "Structural") -> str:

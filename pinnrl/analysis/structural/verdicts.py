@@ -95,8 +95,8 @@ class Evidence:
     def _from_parameters(self, quantity: Output, found: dict[str, Verdict]) -> Verdict:
         """A quantity is at least as identifiable as all that it follows from."""
         names, system, own = self.problem.namespace, self.problem.system, found[quantity.name]
-        stated = (*system.equations, *system.initial, *system.boundary) if jets_in(quantity.expression) else ()
-        used = symbols_in(quantity.expression, *(relation.residual for relation in stated))
+        stated = self.problem.of_states if jets_in(quantity.expression) else []
+        used = symbols_in(quantity.expression, *stated)
         parts = [found[parameter.name] for parameter in self.problem.parameters if parameter.symbol in used]
         words = {part.word for part in parts}
         if words & {"non", "unknown"} or (

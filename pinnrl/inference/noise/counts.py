@@ -10,7 +10,7 @@ from pinnrl.inference.noise.family import Family, Law, Misfit, Root
 from pinnrl.inference.noise.gamma import digamma_excess, log1p_less_x, log_rising
 
 _LEAST_MEAN = 1e-12
-_SOLVER_NOISE = 1e-6  # of the largest prediction
+_SOLVER_NOISE, _ROUNDING_NOISE = 1e-6, 1e-14  # of the largest prediction
 _LISTED_COUNTS = 32
 _SMOOTH_NODES = 160
 
@@ -128,6 +128,7 @@ class Binomial(Counts):
 
 def _off_zero(mean: Floats, aim: Floats, size: float | None = None) -> Floats:
     """Where nothing is counted, a mean of zero is possible, and so is one that numerical error takes just below it."""
-    slack = _SOLVER_NOISE * (np.abs(mean).max(-1, keepdims=True) if size is None else size)
-    is_nothing = (aim <= np.minimum(slack, _SOLVER_NOISE) + _LEAST_MEAN) & (mean >= -slack) & (mean < _LEAST_MEAN)
-    return np.where(is_nothing, _LEAST_MEAN, np.where(mean > 0, mean, np.nan))
+    largest = np.abs(mean).max(-1, keepdims=True) if size is None else size
+    slack, least = _SOLVER_NOISE * largest, np.maximum(_LEAST_MEAN, _ROUNDING_NOISE * largest)
+    is_nothing = (aim <= np.minimum(slack, _SOLVER_NOISE) + least) & (mean >= -slack) & (mean < least)
+    return np.where(is_nothing, least, np.where(mean > 0, mean, np.nan))

@@ -89,9 +89,17 @@ def mark_sensors(axes: Axes, field: Map, group: list[Scene]) -> None:
     if (
         field.is_in_space
         and field.across.unit == field.up.unit
-        and 1 / 3 < np.ptp(field.rows) / np.ptp(field.columns) < 3
+        and 0.7 < np.ptp(field.rows) / np.ptp(field.columns) < 2
     ):
         axes.set_aspect("equal")
+
+
+def colour_bar(image: Any, axes: Axes, side: str) -> Axes:
+    """Fixed to the map, since a map with true proportions does not fill its place in the layout."""
+    if axes.get_aspect() == "auto":
+        return axes.figure.colorbar(image, ax=axes, location=side, aspect=24, pad=0.03).ax
+    bounds = {"right": (1.03, 0, 0.035, 1), "top": (0, 1.04, 1, 0.05), "bottom": (0, -0.33, 1, 0.05)}[side]
+    return axes.figure.colorbar(image, cax=axes.inset_axes(bounds), location=side).ax
 
 
 def solution_maps(scenes: list[Scene]) -> list[Picture]:
@@ -107,11 +115,11 @@ def solution_maps(scenes: list[Scene]) -> list[Picture]:
             figure = canvas.panel(width, 2.7 if width == THIRD else 2.5)
             axes = figure.subplots()
             image = canvas.heat(axes, field.columns, field.rows, field.values, cmap="cividis", **scale)
-            if width == THIRD:
-                label(figure.colorbar(image, location="bottom", aspect=24).ax.xaxis, sensor.name, sensor.unit, 4)
-            else:
-                label(figure.colorbar(image, pad=0.02).ax.yaxis, sensor.name, sensor.unit)
             mark_sensors(axes, field, group)
+            if width == THIRD:
+                label(colour_bar(image, axes, "bottom").xaxis, sensor.name, sensor.unit, 4)
+            else:
+                label(colour_bar(image, axes, "right").yaxis, sensor.name, sensor.unit)
             axes.set_title(canvas.setting(field.fixed), size=7.5)
             about = f"{sensor.name} over {field.across.name} and {field.up.name}, with the sensors"
             pictures.append(picture(figure, about))

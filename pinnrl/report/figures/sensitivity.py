@@ -9,7 +9,7 @@ from pinnrl.model.noise import SIGNATURES
 from pinnrl.model.outputs import Sample
 from pinnrl.report.figures import canvas
 from pinnrl.report.figures.canvas import COLOURS, FAINT, HALF, THIRD, WHOLE, Picture, label, picture, short
-from pinnrl.report.figures.model import Scene, mapped, mark_sensors
+from pinnrl.report.figures.model import Scene, colour_bar, mapped, mark_sensors
 
 MOST_SHOWN = 12
 _DASHES = ("-", "--", "-.", ":")
@@ -88,16 +88,16 @@ def _maps(study: Study, scenes: list[Scene], columns: list[int]) -> list[Picture
         field = views[len(views) // 2] if views[0].up == views[-1].up else views[0]
         effects = np.abs(_in_noise_levels(group[0], field.values, field.jacobian))
         for column in columns:
-            figure = canvas.panel(THIRD if len(columns) % 3 == 0 else HALF, 2.3)
+            figure = canvas.panel(THIRD if len(columns) % 3 == 0 else HALF, 2.6 if field.is_in_space else 2.3)
             axes, effect = figure.subplots(), effects[..., column]
             finite = effect[np.isfinite(effect)]
             top = (np.quantile(finite, 0.998) or finite.max()) if len(finite) else 0
             image = canvas.heat(axes, field.columns, field.rows, effect, cmap="viridis", vmin=0, vmax=top or 1)
             name = study.problem.names[column]
             title = f"{short(name)} by {short(group[0].sensor.name)}" if len(fields) > 1 else short(name)
-            label(figure.colorbar(image, location="top", aspect=24, pad=0.04).ax.xaxis, title, ticks=4)
             mark_sensors(axes, field, group)
-            axes.set_xlabel(", ".join(filter(None, [axes.get_xlabel(), canvas.setting(field.fixed)])))
+            where = f" at {canvas.setting(field.fixed)}" * bool(field.fixed)
+            label(colour_bar(image, axes, "top").xaxis, title + where, ticks=4)
             pictures.append(picture(figure, f"Where {group[0].sensor.name} is sensitive to {name}"))
     return pictures
 

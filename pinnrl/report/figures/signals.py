@@ -59,8 +59,8 @@ def _series(scene: Scene, figure: Figure, top: Axes, bottom: Axes) -> None:
             top.set_xlim(curves.grid[0], curves.grid[-1])
         else:
             top.plot(places[rows], scene.predicted[rows], **dots)
-            if not is_many:
-                top.vlines(places[rows], lower[rows], upper[rows], color=colour, lw=0.7)
+            style: dict[str, Any] = {"lw": 0.7, "alpha": 0.15 if is_many else 1, "rasterized": is_many}
+            top.vlines(places[rows], lower[rows], upper[rows], color=colour, **style)
         if curves:
             top.plot(curves.grid, curves.series[index].values, color=colour, zorder=3 if is_many else 1)
             handles.append(top.plot([], [], **{**dots, "ls": "-", "ms": 3, "rasterized": False})[0])
