@@ -9,7 +9,10 @@ from pinnrl.report import digest, summary
 from pinnrl.report.figures.model import scenes
 
 PLANE = "space x in [0, 2] | space y in [0, 1] | parameter k = 2"
-RAMP = "space x in [0, 1] | parameter f(x) = 1 + x knots 41 | sensor y = f at x = linspace(0, 0.5, 90) | noise y ~ normal(0.1)"
+RAMP = (
+    "space x in [0, 1] | parameter f(x) = 1 + x knots 41 | sensor y = f at x = linspace(0, 0.5, 90) | "
+    "noise y ~ normal(0.1)"
+)
 
 
 def scene_of(text):
