@@ -39,6 +39,18 @@ def pdf_text(path):
     return " ".join(page.extract_text() for page in pypdf.PdfReader(path).pages)
 
 
+def test_new_lists_the_examples_and_copies_one_with_its_data_over_nothing():
+    def new(*words):
+        return CliRunner().invoke(main, ["new", *words], catch_exceptions=False)
+
+    assert [line.split()[0] for line in new().stdout.splitlines()] == [p.stem for p in sorted(SPECS.glob("*.pid"))]
+    assert new("wound_healing").exit_code == 0
+    assert Path("wound_healing.csv").read_bytes() == (SPECS / "wound_healing.csv").read_bytes()
+    Path("wound_healing.pid").write_text("mine")
+    assert (new("wound_healing").exit_code, Path("wound_healing.pid").read_text()) == (2, "mine")
+    assert "did you mean `frap`" in new("frapp").stderr
+
+
 def test_compile_writes_three_files_and_ends_with_the_verdicts():
     done = invoke(HEAT)
     assert (done.exit_code, done.stderr) == (0, "")

@@ -94,6 +94,11 @@ CASES = {
         "equation u' = -k*v^3 | equation v^3 = u | initial u = 8",
         "solution u = 8*exp(-k*t) | solution v = 2*exp(-k*t/3)",
     ),
+    "a system of first order": (
+        f"{LINE} | state v | parameter c = 0.8 | {PROBES}",
+        "equation u_t = c*v_x | equation v_t = c*u_x | initial u = sin(2*pi*x) | initial v = 0 | boundary periodic x",
+        "solution u = sin(2*pi*x)*cos(2*pi*c*t) | solution v = cos(2*pi*x)*sin(2*pi*c*t)",
+    ),
     "a switch time": (
         f"{ODE} | parameter k = 0.6 | parameter s = 1.2 | sensor y = u at t = [1, 2, 4]",
         "equation u' = (if t > s then 1 else 0) - k*u | initial u = 0",
@@ -204,6 +209,7 @@ def _at(text):
         ),
         ("space x in [0, 1] | state u | equation u_xx = -5*k*exp(u) | boundary u = 0 at x = [0, 1]", "no solution"),
         (f"{LINE} | equation u_t = k*u^2 | initial u = 2 + x | boundary periodic x", "t = 0.33"),
+        (f"{LINE} | equation u_t = -k*u_xx/1000 | initial u = sin(2*pi*x) | boundary periodic x", "ill-posed"),
         (f"{LINE} | equation u_t = k | initial u = 0 | initial steady", "no steady state"),
     ],
 )

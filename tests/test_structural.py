@@ -41,6 +41,12 @@ CASES = {
         "nn",
         [],
     ),
+    "doses as jumps": (
+        "time t | covariate d | parameter k = 1 | parameter f = 2 | parameter V = 3 | state A | equation A' = -k*A | "
+        "initial A = 0 | jump A = A + f*d at t = [1, 2] | sensor y = A/V at d = [1, 2], t = linspace(0.3, 4, 12)",
+        "ann",
+        ["f/V"],
+    ),
     "a step's place is not denied": (
         "time t in [0, 2] | parameter a = 1 | parameter s = 1 | sensor y = if t < s then 0 else a",
         "au",

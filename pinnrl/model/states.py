@@ -18,7 +18,7 @@ from pinnrl.model.solvable import check_solvable
 AnOutput = TypeVar("AnOutput", bound=Output)
 
 
-def eliminate_states(problem: Problem, allow_moving_jumps: bool = False) -> Problem:
+def eliminate_states(problem: Problem) -> Problem:
     """A generic problem is checked, and left as it is."""
     names, system = problem.namespace, problem.system
     if system.solution:

@@ -100,9 +100,10 @@ class Integrator:
 
     def settle(self, time: Any, side: float) -> None:
         """Makes the state meet the conditions and the algebraic equations, by an Euler step too short to matter."""
-        is_blank = ~self.discrete.sizes(self.state).any(1)
+        is_blank = np.count_nonzero(self.discrete.sizes(self.state), axis=1) == 0
         # A longer step serves where conditions on one field determine another, as in a system of first order.
-        for guess, length in ((0.0, 1e-11), (0.0, 1e-7), (1.0, 1e-7)) if self._time else ((0.0, np.inf), (1.0, np.inf)):
+        longer = float(np.clip(1e-4 * self.tolerance, 1e-10, 1e-7)) if self._time else np.inf
+        for guess, length in (*[(0.0, 1e-11)] * bool(self._time), (0.0, longer), (1.0, longer)):
             start = self.state.copy()
             for field, has_no_value in zip(self.discrete.layout.fields.values(), is_blank, strict=True):
                 field.levels(start)[..., 0] += guess * has_no_value
@@ -159,7 +160,10 @@ class Integrator:
         first, last = float(start.real[0]), float(end.real[0])
         pace, now, before = (last - first) / (end - start), first, None
         side = (first + last) / 2 if frozen is None else float(frozen.real[0])
+        # Else a smooth solution gets the same steps at two tolerances, and comparing the two would show no error.
+        longest = 2 * self.span * self.tolerance**0.25 if frozen is None else np.inf
         while now < last:
+            self._wanted = min(self._wanted, longest)
             is_last = 1.1 * self._wanted >= last - now
             step = last - now if is_last else min(self._wanted, (last - now) / 2)
             if self.steps >= self._most_steps or step < max(1e-14 * abs(now), 1e-30 * self.span):
