@@ -1,9 +1,9 @@
 """Expressions on a grid of points. Equations, conditions, continuity and integrals are all sums of such terms."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ import sympy as sp
 from scipy import sparse
 
 from pinnrl.kernels.collocation.complex_step import operations, to_complex
-from pinnrl.kernels.collocation.mesh import POINTS, Line, Points, in_elements, reference
+from pinnrl.kernels.collocation.mesh import POINTS, Line, Points, along, in_elements, reference
 from pinnrl.kernels.features import side_of
 from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import Jet, jets_in
 from pinnrl.model.program import Program
+
+_MOST_DENSE = 40  # modes along an axis, up to which one product is faster than one for each element
 
 
 @dataclass(frozen=True)
@@ -91,18 +93,34 @@ class Term:
     ) -> list:
         """The state and its rates are (unknown, stage, column). The rates are per unit of time times `pace`."""
         values = {**known, **placed.values}
-        for jet in self.formulas.jets:
-            is_rate, own = self.formulas.time in jet.axes, self.fields[jet.state]
+        for jet, (is_rate, own, factors, shape) in self._recipes.items():
             found = own.of(rates if is_rate else state)
-            # The fewest points first, which leaves the least to do along the other axes.
-            for index, axis in sorted(enumerate(own.modes), key=lambda pair: self.points[pair[1]].count):
-                matrix = reference(self.points[axis].places, own.modes[axis], jet.axes.count(axis.name))
-                found = in_elements(matrix, found, index, self.points[axis].elements)
-            shape = [points.count if axis in own.modes else 1 for axis, points in self.points.items()]
+            for apply in factors:
+                found = apply(found)
             found = to_complex(found).reshape(*shape, state.shape[1], -1)
             found = found * placed.stretch[jet] if jet in placed.stretch else found
             values[jet] = found * pace if is_rate else found
         return program(values, operations())
+
+    @cached_property
+    def _recipes(self) -> dict[Jet, tuple[bool, Field, list[Callable], list[int]]]:
+        """For each jet: whether it is a rate, its field, what to apply along each axis, and the shape."""
+        found = {}
+        for jet in self.formulas.jets:
+            own = self.fields[jet.state]
+            # The fewest points first, which leaves the least to do along the other axes.
+            ordered = sorted(enumerate(own.modes), key=lambda pair: self.points[pair[1]].count)
+            factors = [self._along(jet, axis, index) for index, axis in ordered]
+            shape = [points.count if axis in own.modes else 1 for axis, points in self.points.items()]
+            found[jet] = self.formulas.time in jet.axes, own, factors, shape
+        return found
+
+    def _along(self, jet: Jet, axis: sp.Symbol, index: int) -> Callable[[np.ndarray], np.ndarray]:
+        own, points = self.fields[jet.state], self.points[axis]
+        if own.shape[index] <= _MOST_DENSE:
+            return partial(along, self.axis_matrix(jet, axis).toarray(), axis=index)
+        matrix = reference(points.places, own.modes[axis], jet.axes.count(axis.name))
+        return partial(in_elements, matrix, axis=index, elements=points.elements)
 
     def matrix(self, jet: Jet) -> sparse.coo_array:
         """From the field's coefficients to the jet at the points, on the reference element."""
