@@ -232,6 +232,19 @@ def test_the_checks_keep_their_level(family):
 def test_a_count_that_starts_at_zero():
     found = audit("time t | parameter r = 3 | sensor y = r*t at t = [0, 1, 2] | noise y ~ poisson", "fisher")
     assert found.fisher.sd["r"] == pytest.approx(1)
+    assert not found.findings
+
+
+def test_an_outcome_that_never_occurs_has_an_interval_but_no_standard_error():
+    spec = "parameter p = 0 in [0, 1] | sample y ~ (if k == 1 then p else 1 - p) over k = [0, 1] size 30"
+    found = audit(spec, "profile")
+    assert found.profile.intervals["p"].upper == pytest.approx(-np.expm1(-3.841459 / 60), rel=1e-3)
+    assert "No standard error describes `p`" in [finding.title for finding in found.findings]
+
+
+def test_noise_moves_with_its_sensor():
+    spec = "space x in [0, 1] | parameter p = 0.5 in (0, 1) | sensor y = x at x = p | noise y ~ normal(x)"
+    assert audit(spec, "fisher").fisher.matrix[0, 0] == pytest.approx(3 / 0.5**2)
 
 
 def test_a_prior_is_one_more_observation():

@@ -65,14 +65,16 @@ class Results:
             )
             for cause, names in self.failures_by_cause.items()
         ]
-        if self.study and not (self.structural and self.structural.rank == self.study.without_priors.information.rank):
-            from pinnrl.analysis.rank import rank_findings
-
-            found += rank_findings(self.study)
-        if self.study and self.problem.priors:
+        if study := self.study:
             from pinnrl.analysis.leaning import prior_findings
+            from pinnrl.analysis.rank import certainty_findings, rank_findings
 
-            found += prior_findings(self.study)
+            is_explained = self.structural and self.structural.rank == study.without_priors.information.rank
+            found += [
+                *([] if is_explained else rank_findings(study)),
+                *certainty_findings(study),
+                *prior_findings(study),
+            ]
         found += [finding for result in self.analyses.values() for finding in result.findings()]
         return sorted(found, key=lambda finding: finding.severity)
 

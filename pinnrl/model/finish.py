@@ -34,7 +34,16 @@ def finish_sensors(problem: Problem, families: Mapping[str, Node], errors: Error
     for prior in problem.priors:
         with errors.collect():
             _check_prior(problem, prior)
-    return replace(problem, unsupported=tuple(beyond), files=tuple(files))
+    sensors = tuple(_with_moved_noise(problem, sensor) for sensor in problem.sensors)
+    return replace(problem, sensors=sensors, unsupported=tuple(beyond), files=tuple(files))
+
+
+def _with_moved_noise(problem: Problem, sensor: Sensor) -> Sensor:
+    """Where a parameter moves a sensor, noise that depends on the place moves with it."""
+    if not (places := problem.namespace.moving.get(sensor.name)):
+        return sensor
+    arguments = {name: argument.xreplace(places) for name, argument in sensor.noise.arguments.items()}
+    return replace(sensor, noise=replace(sensor.noise, arguments=arguments))
 
 
 def _limits_of_record(problem: Problem, sensor: Sensor, family: Node | None) -> Iterator[Diagnostic]:
