@@ -15,7 +15,7 @@ from pinnrl.analysis.results import Results
 from pinnrl.analysis.structural import prose
 from pinnrl.language.diagnostics import printable
 from pinnrl.progress import Progress
-from pinnrl.report import assumptions, digest, structural, summary
+from pinnrl.report import assumptions, digest, methods, structural, summary
 from pinnrl.report.mathematics import typeset_model
 from pinnrl.report.results_json import spec_hash, versions
 from pinnrl.resources import RESOURCES
@@ -67,7 +67,7 @@ def _figures(results: Results, progress: Progress) -> dict[str, Any]:
 @np.errstate(all="ignore")
 def render_html(results: Results, progress: Progress) -> str:
     problem, rows, used = results.problem, summary.rows(results), versions(results)
-    methods = assumptions.methods(results, used["pinnrl"])
+    text = methods.methods(results, used["pinnrl"])
     page = _environment().get_template("report.html")
     return page.render(
         results=results,
@@ -86,8 +86,8 @@ def render_html(results: Results, progress: Progress) -> str:
         mathematics=typeset_model(problem),
         extents=[assumptions.extent_of(problem, sensor) for sensor in problem.sensors],
         figures=_figures(results, progress),
-        methods=methods,
-        references=assumptions.references(methods),
+        methods=text,
+        references=methods.references(text),
         spec_name=PurePath(problem.source.name).name,
         spec_lines=printable(problem.source.text.expandtabs(4)).rstrip().split("\n"),
         spec_hash=spec_hash(results),

@@ -20,7 +20,8 @@ class NoiseParameters:
     def __init__(self, problem: Problem, blocks: Sequence[Block]) -> None:
         symbols, sensors = [parameter.symbol for parameter in problem.parameters], problem.sensors
         stated = problem.of_states if problem.evolution else ()
-        in_signal = symbols_in(*(sensor.expression for sensor in sensors), *stated)
+        places = (place for moving in problem.namespace.moving.values() for place in moving.values())
+        in_signal = symbols_in(*(sensor.expression for sensor in sensors), *stated, *places)
         in_noise = symbols_in(*(argument for sensor in sensors for argument in sensor.noise.arguments.values()))
         self.is_noise: Mask = np.array([symbol in in_noise - in_signal for symbol in symbols])
         in_scales = symbols_in(*map(_scale_of, sensors))
