@@ -44,6 +44,8 @@ def field_maps(study: Study, sensor: Sensor) -> Sweep | None:
         if problem.evolution:  # later switches are unknown to the resolution
             last = sensor.coordinates[time.symbol].max()
             time = replace(time, upper=max(last, time.lower + 1e-9 * (time.upper - time.lower)))
+            # At the very start, a boundary condition may disagree with the initial one.
+            time = replace(time, lower=time.lower + 1e-3 * (time.upper - time.lower))
         planes = [(space[0], time, point)]
     else:
         times = [{time.symbol: moment} for moment in _moments(study, sensor, time)] if time else [{}]
