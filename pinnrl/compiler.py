@@ -34,7 +34,7 @@ def check(source: Source, folder: DataFolder, analyze: str | None = None) -> Che
         requests = parse(Source.of("--analyze", f"analyze {analyze}"))
         if len(requests) > 1:
             raise error(requests[1].span, "`--analyze` takes a list of analyses only", "separate them with commas")
-    has_data = any(statement.kind == "sensor" and statement.find("source") for statement in statements)
+    has_data = any(statement.kind in ("sensor", "sample") and statement.find("source") for statement in statements)
 
     def plan(problem: Problem, lowerer: Lowerer, errors: Errors) -> catalogue.Plan:
         planned = catalogue.plan(requests, has_data, bool(problem.gaps), lowerer.constant, errors)

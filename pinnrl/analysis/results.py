@@ -87,7 +87,6 @@ def run_analyses(problem: Problem, plan: Plan, settings: Settings, progress: Pro
         if numeric := {name: options for name, options in plan.items() if name != "structural"}:
             from pinnrl.analysis.numeric import Runner
 
-            numeric = {"fit": {}} | numeric if problem.has_data else numeric
             twins_of = inquiry.twins_of if inquiry else lambda _: none
             ran = Runner(numeric, settings.seed, settings.tolerance, progress, twins_of).run(problem)
             results = Results(problem, settings, ran.study, ran.analyses, ran.failures)
