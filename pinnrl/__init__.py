@@ -1,19 +1,21 @@
 """A compiler for identifiability audits."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinnrl import analysis
+from pinnrl import analysis, hardware
 from pinnrl.files.errors import FileError
+from pinnrl.hardware import HardwareError
 from pinnrl.language.diagnostics import SpecError
 from pinnrl.untrustworthy import Untrustworthy
 
 if TYPE_CHECKING:
     from pinnrl.audit import Audit
 
-__all__ = ["FileError", "SpecError", "Untrustworthy", "analysis", "compile"]
+__all__ = ["FileError", "HardwareError", "SpecError", "Untrustworthy", "analysis", "compile"]
 
 
 def compile(
@@ -24,11 +26,13 @@ def compile(
     tolerance: float = 1e-3,
     data_root: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, float | str] | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
 ) -> "Audit":
     """Checks a spec and runs its analyses. A string with a line break is the spec's text; anything else is its path.
 
-    Raises SpecError if the spec or its data are wrong, and FileError if the spec cannot be read. An analysis without a
-    trustworthy result is listed in the audit's `failures`.
+    Raises SpecError if the spec or its data are wrong, FileError if the spec cannot be read, and HardwareError if the
+    device or the cluster cannot be used. An analysis without a trustworthy result is listed in the audit's `failures`.
     """
     from pinnrl import compiler  # imported here so that the command's `--help` is instant
     from pinnrl.audit import Audit
@@ -44,4 +48,5 @@ def compile(
     checked = compiler.check(
         source, DataFolder(folder, None if data_root is None else Path(data_root)), analyze, changes
     )
-    return Audit(compiler.analyse(checked, seed, tolerance, silent))
+    with hardware.chosen(device, scheduler, warnings.warn):
+        return Audit(compiler.analyse(checked, seed, tolerance, silent))

@@ -174,7 +174,7 @@ class Audit:
     def write(self, folder: str | os.PathLike[str], formats: Collection[str] = ("html", "pdf", "json")) -> list[Path]:
         if isinstance(formats, str) or not set(formats) <= {*FILE_NAMES, *EXPORTS}:
             raise ValueError(f"formats must be a list of some of {[*FILE_NAMES, *sorted(EXPORTS)]}")
-        written = compiler.write(self._results, Path(folder), formats, silent)
+        written = compiler.render(self._results, formats, silent).write(Path(folder))
         for note in written.notes:
             warn(note, stacklevel=2)
         return written.paths

@@ -1,8 +1,8 @@
 """The whole pipeline: text -> syntax tree -> problem and plan -> results -> report."""
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinnrl.analysis import catalogue
@@ -20,7 +20,7 @@ from pinnrl.progress import Progress
 
 if TYPE_CHECKING:  # `check` stops before these, and should not wait for their imports
     from pinnrl.analysis.results import Results
-    from pinnrl.report.bundle import Written
+    from pinnrl.report.bundle import Bundle
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,14 @@ def analyse(
     """Of `earlier` results, those whose inputs are unchanged are used again."""
     from pinnrl.analysis.results import Settings
     from pinnrl.analysis.running import run_analyses
+    from pinnrl.spreading import one_thread
 
     settings = Settings(seed, tolerance, checked.analyze, checked.overrides)
-    return run_analyses(checked.problem, checked.plan, checked.demands, settings, progress, earlier)
+    with one_thread() if catalogue.needs_numbers(checked.plan) else nullcontext():
+        return run_analyses(checked.problem, checked.plan, checked.demands, settings, progress, earlier)
 
 
-def write(results: "Results", folder: Path, formats: Collection[str], progress: Progress) -> "Written":
-    from pinnrl.report.bundle import write_bundle
+def render(results: "Results", formats: Collection[str], progress: Progress) -> "Bundle":
+    from pinnrl.report import rendering
 
-    return write_bundle(results, folder, formats, progress)
+    return rendering.render(results, formats, progress)

@@ -15,6 +15,7 @@ from pinnrl.progress import Progress
 from pinnrl.report.comparison import Comparison, compare
 from pinnrl.report.html import render_html
 from pinnrl.report.record import MARK, record_of
+from pinnrl.report.results_json import to_document
 
 
 def verify(path: Path, progress: Progress) -> tuple[Comparison, dict[str, tuple[Any, Any]]]:
@@ -39,7 +40,8 @@ def verify(path: Path, progress: Progress) -> tuple[Comparison, dict[str, tuple[
             f"the record in `{path}` is damaged", "ask its author for the report as it was written"
         ) from None
     results = compiler.analyse(checked, settings.seed, settings.tolerance, progress)
-    recomputed, own_page = record_of(results)["results"], BeautifulSoup(render_html(results, progress), "html.parser")
+    recomputed = record_of(results, to_document(results))["results"]
+    own_page = BeautifulSoup(render_html(results, progress), "html.parser")
     ours = recomputed["provenance"]["versions"]
     changed = {name: (versions.get(name), version) for name, version in ours.items() if versions.get(name) != version}
     return compare(stated, page, recomputed, own_page), changed

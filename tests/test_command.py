@@ -177,17 +177,18 @@ def test_results_repeat_byte_for_byte_and_edits_of_values_compile_nothing():
             "json",
             "--analyze",
             "fit(starts = 4), fisher",
+            "--fresh",
             PINNRL_CACHE_DIR="cache",
             **environment,
         )
-        return Path(folder, "results.json").read_bytes(), sorted(Path("cache").rglob("*"))
+        return Path(folder, "results.json").read_bytes(), sorted(Path("cache", "kernels").iterdir())
 
     for path in SPECS.glob("wound_healing.*"):
         shutil.copy(path, ".")
     results, kernels = compile_in("cold", PYTHONHASHSEED="1")
-    assert len(kernels) == 2  # the folder, and one kernel
+    assert len(kernels) == 1
     assert compile_in("warm", PYTHONHASHSEED="2") == (results, kernels)
-    kernels[1].write_bytes(b"damaged")
+    kernels[0].write_bytes(b"damaged")
     assert compile_in("damaged")[0] == results
     edited = (
         Path("wound_healing.pid").read_text().replace("= 200 ", "= 5   ").replace("normal(sigma)", "normal(2*sigma)")

@@ -16,8 +16,9 @@ from conftest import HEAT, SPECS, audit, refusal, save, spec
 from pinnrl.analysis import conditioning
 from pinnrl.cli import main
 from pinnrl.network import tangent
+from pinnrl.network.blocks import BLOCK, Blocks
 from pinnrl.network.marquardt import Marquardt
-from pinnrl.network.perceptron import BLOCK, Perceptron
+from pinnrl.network.perceptron import Perceptron
 
 DECAY = (
     "time t in [0, 4] | parameter k = 0.7 in (0, inf) | parameter A = 3e-9 | state u"
@@ -53,8 +54,8 @@ def test_derivatives_of_any_order_are_those_of_automatic_differentiation():
     with jax.enable_x64(True):
         truth = jax.jit(lambda w: jnp.array([derivative(orders)(w, *place) for orders in derivatives]))
         expected, gradient = truth(weights), cotangents.ravel() @ np.array(jax.jacfwd(truth)(weights))
-    rows, jets = np.empty((1, network.count)), network.jets(weights, network.blocks(features))
-    network.rows(weights, network.blocks(features), cotangents, rows)
+    jets = network.jets(weights, Blocks(features))
+    rows = np.asarray(network.rows(weights, Blocks(features), cotangents)[0])
     assert jets.shape == (len(derivatives), BLOCK, 1)
     assert jets[:, 0, 0] == pytest.approx(np.array(expected), rel=1e-10)
     assert rows[0] == pytest.approx(gradient, rel=1e-8, abs=1e-10)

@@ -10,7 +10,7 @@ from scipy import special
 from pinnrl.analysis.finding import Doubt, Finding, Severity
 from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import counted, joined, named, number, percent
-from pinnrl.inference.confidence import Interval, find_intervals
+from pinnrl.inference.confidence import Interval
 from pinnrl.inference.walk import DECADES_SCANNED
 from pinnrl.untrustworthy import Untrustworthy
 
@@ -137,7 +137,7 @@ def threshold_of(study: Study, level: float, threshold: str) -> float:
 
 def run(study: Study, level: float = 0.95, threshold: str = "") -> Profile:
     cutoff = threshold_of(study, level, threshold)
-    intervals = find_intervals(study.resolved, cutoff, study.other_optima, study.seed, study.progress)
+    intervals = study.intervals(cutoff)
     names = [estimand.name for estimand in study.estimands if estimand.name not in study.undefined]
     is_small_sample = threshold != "chi2" and study.resolved.model.degrees_of_freedom is not None
     return Profile(study, dict(zip(names, intervals, strict=True)), level, cutoff, is_small_sample)

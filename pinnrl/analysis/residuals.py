@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from pinnrl.analysis.study import Study
 from pinnrl.analysis.wording import number
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, distinct_rows
 from pinnrl.model.outputs import Sample, Sensor
 from pinnrl.model.problem import Problem
 from pinnrl.model.symbols import Axis, Variable
@@ -111,9 +111,8 @@ def _priors(study: Study, is_fitted: bool) -> Tested:
 
 def _cells(keys: Floats, rows: slice, count: int) -> tuple[Floats, sparse.csr_array]:
     """The distinct rows of `keys` in order, and orthonormal rows that average the observations in each."""
-    distinct, cell, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    members: Indices = np.arange(count)[rows]
-    cell = cell.ravel()
+    distinct, cell = distinct_rows(keys)
+    members, sizes = np.arange(count)[rows], np.bincount(cell)
     return distinct, sparse.csr_array((1 / np.sqrt(sizes[cell]), (cell, members)), shape=(len(distinct), count))
 
 

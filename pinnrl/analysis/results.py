@@ -39,6 +39,7 @@ class Results:
     requirements: Sequence[Requirement] = ()
     claims: Mapping[str, "ClaimAudit"] = field(default_factory=dict)
     advice: Mapping[str, "Advice"] = field(default_factory=dict)
+    device: str = "CPU"
 
     @property
     def structural(self) -> Structural | None:

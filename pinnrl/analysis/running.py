@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnrl import hardware
 from pinnrl.analysis.catalogue import Plan
 from pinnrl.analysis.demands import Demands
 from pinnrl.analysis.gates import judge
@@ -37,14 +38,17 @@ def run_analyses(
 ) -> Results:
     """Of `earlier` results, those whose inputs are unchanged are used again."""
     results = Results(problem, settings, plan)
-    try:
-        resumed = earlier and _resumed(results, earlier, progress)
-        results = resumed or _from_the_start(results, progress)
-        return _concluded(results, demands, earlier if resumed else None)
-    except Interrupted:
-        raise
-    except KeyboardInterrupt:
-        raise Interrupted(replace(results, failures={**results.failures, "the conclusions": INTERRUPTED})) from None
+    with hardware.using(replace(hardware.current(), gpus_used=set())) as used:
+        try:
+            resumed = earlier and _resumed(results, earlier, progress)
+            results = resumed or _from_the_start(results, progress)
+            results = _concluded(results, demands, earlier if resumed else None)
+        except Interrupted as interruption:
+            raise Interrupted(replace(interruption.results, device=used.description)) from None
+        except KeyboardInterrupt:
+            failures = {**results.failures, "the conclusions": INTERRUPTED}
+            raise Interrupted(replace(results, failures=failures, device=used.description)) from None
+    return replace(results, device=earlier.device if earlier and resumed and not used.gpus_used else used.description)
 
 
 def _from_the_start(results: Results, progress: Progress) -> Results:

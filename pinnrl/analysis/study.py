@@ -11,6 +11,7 @@ from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved
 from pinnrl.inference.candidates import both_roots, information_of, shortened
 from pinnrl.inference.chart import Chart
+from pinnrl.inference.confidence import Interval, find_intervals
 from pinnrl.inference.divergence import Divergence
 from pinnrl.inference.information import Information
 from pinnrl.inference.multistart import find_rivals, relabelled_rivals
@@ -79,6 +80,17 @@ class Study:
             Divergence(self.resolved.model, self.resolved.point).linearise(others).cost if len(others) else others[:, 0]
         )
         return others[costs > 1e-3][:4]
+
+    def intervals(self, threshold: float) -> list[Interval]:
+        """From the profiles, which several analyses may ask for."""
+        if threshold not in self._intervals:
+            found = find_intervals(self.resolved, threshold, self.other_optima, self.seed, self.progress)
+            self._intervals[threshold] = found
+        return self._intervals[threshold]
+
+    @cached_property
+    def _intervals(self) -> dict[float, list[Interval]]:
+        return {}
 
     @cached_property
     def without_priors(self) -> "Study":

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.analysis.study import Study
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, Indices, distinct_rows
 from pinnrl.kernels.packing import USUAL_LENGTH
 from pinnrl.kernels.prediction import Predictor
 from pinnrl.model.nodes import Equal, Unequal, jets_in, subexpressions, symbols_in
@@ -64,7 +64,7 @@ def curves(study: Study, sensor: Sensor) -> Sweep | None:
         along = study.problem.namespace.time
     others, places = [c for c in needed if c != along], sensor.coordinates[along]
     keys = np.column_stack([np.zeros(sensor.size), *(sensor.coordinates[c] for c in others)])
-    distinct, member = np.unique(keys, axis=0, return_inverse=True)
+    distinct, member = distinct_rows(keys)
     if len(distinct) > max(sensor.size / 2, MOST_SERIES) or np.ptp(places) == 0:
         return None
     lower, upper = extent(study, sensor, along)

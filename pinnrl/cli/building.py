@@ -1,36 +1,30 @@
-"""Compiles specs one by one for the command, once or whenever they change."""
+"""Compiles specs for the command, once or whenever they change."""
 
+import pickle
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from pinnrl import compiler
-from pinnrl.analysis.results import Results
-from pinnrl.analysis.running import Interrupted
-from pinnrl.cli.shared import INTERRUPTED, NOT_MET, UNTRUSTWORTHY, explained
+from pinnrl.cli.finished import Finished, Refused, Request, finish
+from pinnrl.cli.shared import INTERRUPTED, explained
+from pinnrl.files.cache import Entry as CacheEntry
 from pinnrl.files.paths import DataFolder, read_spec
 from pinnrl.language.diagnostics import printable
-from pinnrl.report import summary
 from pinnrl.report.index import Entry
-from pinnrl.report.paragraph import paragraph
-from pinnrl.report.terminal import print_verdicts, progress_bar
+from pinnrl.report.terminal import progress_bar
+
+if TYPE_CHECKING:
+    from pinnrl.analysis.results import Results
+    from pinnrl.compiler import Checked
 
 _PAUSE = 0.25  # seconds between looks at the files
-
-
-@dataclass(frozen=True)
-class Request:
-    formats: Collection[str]
-    analyze: str | None
-    seed: int
-    tolerance: float
-    data_root: Path | None
-    overrides: Sequence[str]
 
 
 @dataclass
@@ -40,59 +34,108 @@ class Job:
     spec: Path
     folder: Path
     request: Request
-    is_watched: bool = False
-    _results: Results | None = None
+    data_root: Path | None
+    is_fresh: bool  # whatever the cache has
+    is_watched: bool
+    _results: "Results | None" = None
     _stamps: dict[Path, object] = field(default_factory=dict)
+    _store: Callable[[Finished], None] = lambda _: None
 
     @property
     def is_stale(self) -> bool:
         return not self._stamps or any(_stamp(path) != stamp for path, stamp in self._stamps.items())
 
-    def run(self) -> Entry:
-        self._stamps = {self.spec: _stamp(self.spec)}
+    def begin(self) -> "Checked | Finished | Refused":
+        """Finished already, if the cache has a run of the same spec, data and options."""
+        self._stamps, request = {self.spec: _stamp(self.spec)}, self.request
+        data = DataFolder(self.spec.parent, self.data_root, lambda path: self._stamps.setdefault(path, _stamp(path)))
         try:
-            return self._compiled()
-        except Exception as failure:
-            status, text = explained(failure)
-            click.echo(text, err=True)
-            return Entry(str(self.spec), status, text)
+            source = read_spec(self.spec)
+            entry = CacheEntry("reports", (source.name, source.text, request))
+            if stored := not (self.is_fresh or self.is_watched) and entry.read():
+                digests, finished = pickle.loads(stored)
+                if replace(data, digests={}).has(digests):
+                    return finished
+            from pinnrl import compiler
 
-    def _compiled(self) -> Entry:
-        request, status = self.request, 0
-        folder = DataFolder(
-            self.spec.parent, request.data_root, lambda path: self._stamps.setdefault(path, _stamp(path))
-        )
-        with progress_bar() as progress:
-            checked = compiler.check(read_spec(self.spec), folder, request.analyze, request.overrides)
-            try:
-                results = compiler.analyse(checked, request.seed, request.tolerance, progress, self._results)
-            except Interrupted as interruption:
-                results, status = interruption.results, INTERRUPTED
-                if self.is_watched or not results.analyses:
-                    raise
-            written = compiler.write(results, self.folder, request.formats, progress)
-        missed = [requirement for requirement in results.requirements if not requirement.met]
-        lines = [f"note: {note}" for note in written.notes]
-        lines += [
-            f"{self.spec}: no trustworthy result from {', '.join(n)}: {cause}"
-            for cause, n in results.failures_by_cause.items()
-        ]
-        for each in missed:
-            found = each.found.replace("`", "")
-            lines.append(f"{self.spec}:{each.gate.line}: not met: require {each.gate.text}: {found}. {each.remedy}")
-        for line in lines:
-            click.echo(printable(line), err=True)
-        if kept := [
-            name for name, own in results.analyses.items() if self._results and own is self._results.analyses.get(name)
-        ]:
+            self._store = lambda finished: entry.write(pickle.dumps((data.digests, finished)))
+            return compiler.check(source, data, request.analyze, request.overrides)
+        except Exception as failure:
+            return Refused(*explained(failure))
+
+    def finish_here(self, checked: "Checked") -> Finished | Refused:
+        """With its progress shown, and reusing what it can of the run before."""
+        from pinnrl import compiler
+
+        request, earlier = self.request, self._results
+        try:
+            with progress_bar() as progress:
+                results = compiler.analyse(checked, request.seed, request.tolerance, progress, earlier)
+                finished = Finished.of(results, self.spec, request, progress)
+        except Exception as failure:
+            return Refused(*explained(failure))
+        if kept := [name for name, own in results.analyses.items() if earlier and own is earlier.analyses.get(name)]:
             click.echo(f"unchanged: {', '.join(kept)}")
-        for path in written.paths:
-            click.echo(f"wrote {path}")
-        print_verdicts(results)
         self._results = results if self.is_watched else None
-        status = status or (UNTRUSTWORTHY if results.failures else NOT_MET * bool(missed))
+        return finished
+
+    def deliver(self, outcome: Finished | Refused, is_new: bool) -> Entry:
+        if isinstance(outcome, Finished):
+            if is_new and outcome.is_repeatable and not self.is_watched:
+                self._store(outcome)
+            try:
+                written = outcome.bundle.write(self.folder)
+            except Exception as failure:
+                outcome = Refused(*explained(failure))
+        if isinstance(outcome, Refused):
+            click.echo(outcome.message, err=True)
+            return Entry(str(self.spec), outcome.status, outcome.message)
+        for line in (*(f"note: {note}" for note in written.notes), *outcome.complaints):
+            click.echo(printable(line), err=True)
+        for path in written.paths:
+            click.echo(printable(f"wrote {path}") + " (from the cache)" * (not is_new))
+        outcome.verdicts.print()
         link = f"{self.folder.name}/{written.paths[0].name}" if written.paths else ""
-        return Entry(str(self.spec), status, paragraph(results, summary.rows(results)), results.problem.title, link)
+        return Entry(str(self.spec), outcome.status, outcome.paragraph, outcome.title, link)
+
+
+def run_all(jobs: Sequence[Job]) -> Iterator[tuple[Job, Entry]]:
+    """After Ctrl-C, the spec at hand gets a report of the analyses that had finished."""
+    pending: list[tuple[Job, Checked]] = []
+    for job in jobs:
+        if isinstance(begun := job.begin(), Finished | Refused):
+            yield job, job.deliver(begun, is_new=False)
+        else:
+            pending.append((job, begun))
+    if not pending:
+        return
+    from pinnrl.analysis.running import Interrupted
+
+    try:
+        for (job, _), outcome in zip(pending, _outcomes(pending), strict=True):
+            yield job, job.deliver(outcome, is_new=True)
+    except Interrupted as interruption:
+        results = interruption.results
+        job = next(job for job, checked in pending if checked.problem is results.problem)
+        if results.analyses and not job.is_watched:
+            with progress_bar() as progress:
+                finished = Finished.of(results, job.spec, job.request, progress)
+            job.deliver(finished, is_new=True)
+        sys.exit(INTERRUPTED)
+
+
+def _outcomes(pending: Sequence[tuple[Job, "Checked"]]) -> Iterator[Finished | Refused]:
+    from pinnrl.spreading import spread
+
+    if len(pending) == 1 or pending[0][0].is_watched:
+        yield from (job.finish_here(checked) for job, checked in pending)
+        return
+    outcomes = spread([partial(finish, checked, job.spec, job.request) for job, checked in pending], float("inf"))
+    for done, (job, _) in enumerate(pending):
+        with progress_bar() as progress:
+            progress(printable(str(job.spec)), done, len(pending))
+            outcome = next(outcomes)
+        yield outcome
 
 
 def wait_for_a_change(is_changed: Callable[[], bool]) -> None:

@@ -1,14 +1,16 @@
 """`pinnrl compile`."""
 
+import os
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from pinnrl import hardware
 from pinnrl.cli.shared import (
-    INTERRUPTED,
     data_root_option,
     gravest,
     reporting_errors,
@@ -21,9 +23,9 @@ from pinnrl.cli.shared import (
 _FORMATS = ("html", "pdf", "json", "svg", "csv", "tex")
 
 
-def _parse_formats(context: click.Context, option: click.Parameter, text: str) -> set[str]:
+def _parse_formats(context: click.Context, option: click.Parameter, text: str) -> list[str]:
     choice = click.Choice(_FORMATS, case_sensitive=False)
-    return {choice.convert(word.strip(), option, context) for word in text.split(",")}
+    return sorted({choice.convert(word.strip(), option, context) for word in text.split(",")})
 
 
 @click.command("compile")
@@ -49,14 +51,32 @@ def _parse_formats(context: click.Context, option: click.Parameter, text: str) -
     "--set", "overrides", metavar="NAME=VALUE", multiple=True, help="Another value for a parameter or a `let`."
 )
 @click.option("--watch", is_flag=True, help="Compile again whenever a spec or its data change.")
+@click.option("--fresh", is_flag=True, help="Run the analyses even if the cache has this spec's report.")
 @data_root_option
-def compile_spec(specs: tuple[Path, ...], output: Path | None, watch: bool, **options: Any) -> None:
+@click.option(
+    "--device",
+    type=click.Choice(hardware.DEVICES, case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="auto uses a GPU, if there is one, for large batches and for networks.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over the Dask cluster with this scheduler.")
+def compile_spec(
+    specs: tuple[Path, ...],
+    output: Path | None,
+    watch: bool,
+    fresh: bool,
+    data_root: Path | None,
+    scheduler: str | None,
+    **options: Any,
+) -> None:
     """Compile SPECS, which are files or folders, each into report.html, report.pdf and results.json.
 
     Exits with 1 if a gate is not met, with 2 if a spec, its data or the call is wrong, and with 3 if an analysis has no
     trustworthy result.
     """
-    from pinnrl.cli.building import Job, Request, wait_for_a_change
+    from pinnrl.cli.building import Job, run_all, wait_for_a_change
+    from pinnrl.cli.finished import Request
     from pinnrl.report.index import Entry, write_index
 
     is_one, jobs, entries = len(specs) == 1 and not specs[0].is_dir(), dict[Path, Job](), dict[Path, Entry]()
@@ -65,16 +85,16 @@ def compile_spec(specs: tuple[Path, ...], output: Path | None, watch: bool, **op
     def current() -> list[Job]:
         for spec, name in (names := _folder_names(specs_in(specs))).items():
             if spec not in jobs or (not is_one and jobs[spec].folder.name != name):
-                jobs[spec] = Job(spec, output if is_one and output else root / name, Request(**options), watch)
+                folder = output if is_one and output else root / name
+                jobs[spec] = Job(spec, folder, Request(**options), data_root, fresh, watch)
         return [jobs[spec] for spec in names]
 
-    with reporting_errors():
+    if options["device"] == "cpu":
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")  # or JAX would start every GPU
+    with reporting_errors(), hardware.chosen(options["device"], scheduler, partial(click.echo, err=True)):
         while True:
-            for job in (listed := current()):
-                if job.is_stale:
-                    entries[job.spec] = job.run()
-                    if entries[job.spec].status == INTERRUPTED:
-                        sys.exit(INTERRUPTED)
+            listed = current()
+            entries |= {job.spec: entry for job, entry in run_all([job for job in listed if job.is_stale])}
             shown = [entries[job.spec] for job in listed]
             if not is_one and any(entry.link for entry in shown):
                 click.echo(f"wrote {write_index(shown, root)}")

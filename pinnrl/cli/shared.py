@@ -43,9 +43,10 @@ tolerance_option = click.option(
 def explained(failure: Exception) -> tuple[int, str]:
     """The exit status and the message."""
     from pinnrl.files.errors import FileError
+    from pinnrl.hardware import HardwareError
     from pinnrl.language.diagnostics import SpecError, printable
 
-    if isinstance(failure, SpecError | FileError):
+    if isinstance(failure, SpecError | FileError | HardwareError):
         return WRONG_INPUT, printable(str(failure))
     if isinstance(failure, MemoryError):
         return UNTRUSTWORTHY, "error: out of memory; use fewer observations or parameters"

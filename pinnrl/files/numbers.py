@@ -1,7 +1,11 @@
 """Numbers as people write them: with a decimal point or comma, and with or without thousands separators."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pinnrl.arrays import Floats
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan"})
 
@@ -26,6 +30,18 @@ def is_number(cell: str) -> bool:
 
 def read_number(cell: str, decimal_mark: str) -> float | None:
     return float(cell.translate(_CLEANERS[decimal_mark])) if _PATTERNS[decimal_mark].fullmatch(cell) else None
+
+
+def plain_numbers(cells: Sequence[str], decimal_mark: str) -> Floats | None:
+    """All at once, which is ten times quicker; None unless each is a bare finite number."""
+    text = "\n".join(cells)
+    if text.count("\n") >= len(cells) or re.search(f"[^0-9eE+\n{decimal_mark}-]", text):
+        return None
+    try:
+        values = np.array(list(map(float, text.replace(",", ".").split("\n"))))
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def reads_two_ways(cell: str) -> bool:

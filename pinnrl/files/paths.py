@@ -1,11 +1,9 @@
 """Reading a spec, and finding the data files that it may read."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from pinnrl.files.errors import FileError
 from pinnrl.language.diagnostics import error, suggest
@@ -44,6 +42,7 @@ class DataFolder:
     folder: Path
     data_root: Path | None = None
     on_read: Callable[[Path], object] = lambda _: None
+    digests: dict[str, str] = field(default_factory=dict)  # of what was read, by the name in the spec
 
     def read(self, name: str) -> bytes:
         folder = self.folder.resolve()
@@ -57,8 +56,13 @@ class DataFolder:
             cause = f"`{name}` lies outside the spec's folder, its git repository and the working directory"
             raise FileError(cause, "move the file, or allow its folder with `--data-root`")
         self.on_read(path)
-        return read_bytes(path, name, MOST_DATA_BYTES)
+        content = read_bytes(path, name, MOST_DATA_BYTES)
+        self.digests[name] = hashlib.sha256(content).hexdigest()
+        return content
 
-
-def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("PINNRL_CACHE_DIR") or user_cache_path("pinnrl")) / name
+    def has(self, digests: Mapping[str, str]) -> bool:
+        """Whether the files are still those, and may be read."""
+        try:
+            return all(hashlib.sha256(self.read(name)).hexdigest() == digest for name, digest in digests.items())
+        except FileError:
+            return False

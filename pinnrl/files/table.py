@@ -8,7 +8,7 @@ import numpy as np
 
 from pinnrl.arrays import Floats, Indices
 from pinnrl.files.errors import FileError
-from pinnrl.files.numbers import is_missing, is_number, proven_mark, read_number, reads_two_ways
+from pinnrl.files.numbers import is_missing, is_number, plain_numbers, proven_mark, read_number, reads_two_ways
 from pinnrl.files.sheets import Row, Sheet, is_value
 from pinnrl.files.timestamps import day_comes_first, looks_dated, read_timestamp
 from pinnrl.language.diagnostics import listed, suggest
@@ -61,6 +61,8 @@ class Table:
         """The chosen rows' values, NaN where one is missing."""
         cells = self.cells(column)
         mark = self._decimal_mark(column, cells)
+        if (plain := plain_numbers(cells, mark)) is not None:
+            return plain[chosen]
         values = np.full(len(chosen), np.nan)
         for position, row in enumerate(chosen.tolist()):
             value = read_number(cells[row], mark)

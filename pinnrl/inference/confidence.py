@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,14 @@ from pinnrl.inference.confirmation import confirm, confirming_starts, draw_curve
 from pinnrl.inference.sides import held_by_range, rests_on_range, sides_of, targets
 from pinnrl.inference.slices import Slice, Slicer, Target
 from pinnrl.inference.statistical_model import StatisticalModel
-from pinnrl.inference.walk import End, walk_all
+from pinnrl.inference.walk import End, Side, walk_all
 from pinnrl.progress import Progress
+from pinnrl.spreading import spread
+
+_SOLVES_A_PROFILE = 50
+_WORTH_A_TASK, _MOST_TASKS = 5000, 64  # the effort of one solve
+_CURVES_EFFORT = 3e7
+_MOST_SENT = 50_000
 
 
 @dataclass(frozen=True)
@@ -57,21 +64,35 @@ def find_intervals(
 ) -> list[Interval]:
     """For each parameter, then each quantity that has a value. `rivals` are the other optima."""
     model, at = resolved.model, resolved.at
-    slicer, profiled = (
-        Slicer(model, resolved.point),
-        [t for t in targets(model, at) if t.is_parameter or with_quantities],
-    )
-    progress("profile: finding the ends", 0, 0)
-    ends = walk_all(slicer, [side for target in profiled for side in sides_of(model, at, target, threshold)])
-    progress("profile: drawing the curves", 0, 0)
-    curves = draw_curves(slicer, ends)
-    starts = confirming_starts(resolved, rivals, len(ends), seed)
-    ends, curves = confirm(slicer, ends, curves, starts, progress)
-    intervals = []
-    for index, target in enumerate(profiled):
+    profiled = [t for t in targets(model, at) if t.is_parameter or with_quantities]
+    sides = [sides_of(model, at, target, threshold) for target in profiled]
+    starts, effort = confirming_starts(resolved, rivals, 2 * len(sides), seed), model.effort(resolved.comparison.coarse)
+    # Cheap walks are quickest all in one batch.
+    size = len(sides) if effort < _WORTH_A_TASK else math.ceil(len(sides) / _MOST_TASKS)
+    is_costly = len(sides) * _SOLVES_A_PROFILE * effort > _CURVES_EFFORT
+    tasks = [
+        partial(_intervals, model.afresh(), resolved.point, sides[first : first + size], rivals, starts, is_costly)
+        for first in range(0, len(sides), size)
+    ]
+    progress("profile", 0, len(sides))
+    intervals: list[Interval] = []
+    # Another process would need its own copy of very many observations, and threads serve those well.
+    for found in spread(tasks, len(sides) * _SOLVES_A_PROFILE * effort * (model.size < _MOST_SENT)):
+        intervals += found
+        progress("profile", len(intervals), len(sides))
+    return intervals
+
+
+def _intervals(
+    model: StatisticalModel, point: Floats, sides: list[list[Side]], rivals: Floats, starts: Floats, is_costly: bool
+) -> list[Interval]:
+    slicer, intervals = Slicer(model := model.afresh(), point), []
+    ends = walk_all(slicer, [side for pair in sides for side in pair])
+    ends, curves = confirm(slicer, ends, draw_curves(slicer, ends, is_costly), starts)
+    for index, (side, _) in enumerate(sides):
         own = slice(2 * index, 2 * index + 2)
-        pairs, slices = _with_other_pieces(slicer, rivals, target, ends[own], curves[own], starts, progress)
-        intervals.append(interval_of(model, target, pairs, slices))
+        pairs, slices = _with_other_pieces(slicer, rivals, side.target, ends[own], curves[own], starts)
+        intervals.append(interval_of(model, side.target, pairs, slices))
     return intervals
 
 
@@ -82,7 +103,6 @@ def _with_other_pieces(
     ends: list[End],
     curves: list[list[Slice]],
     starts: Floats,
-    progress: Progress,
 ) -> tuple[list[tuple[End, End]], list[Slice]]:
     """Another optimum has a profile of its own, which may add a piece or widen this one."""
     model, pairs, branches = slicer.model, [(ends[0], ends[1])], [branch_of(ends, curves)]
@@ -95,7 +115,7 @@ def _with_other_pieces(
         )
         if drop < 0.95 * cutoff and math.isfinite(target.coordinate(value)) and not is_known:
             found = walk_all(slicer, sides_of(model, at, target, cutoff, max(drop, 0)))
-            more_ends, more_curves = confirm(slicer, found, draw_curves(slicer, found), starts, progress)
+            more_ends, more_curves = confirm(slicer, found, draw_curves(slicer, found), starts)
             pairs.append((more_ends[0], more_ends[1]))
             branches.append(branch_of(more_ends, more_curves))
     heights = [([s.coordinate for s in branch], [s.drop for s in branch]) for branch in branches]

@@ -12,7 +12,6 @@ from pinnrl.inference.slices import Slice, Slicer
 from pinnrl.inference.starts import draw_starts
 from pinnrl.inference.statistical_model import Linearisation
 from pinnrl.inference.walk import End, Side, walk_all
-from pinnrl.progress import Progress
 
 _AGREEMENT = 0.04  # in the root of the drop
 _LOWER = 0.08  # a fresh minimum counts if it lies this far under the threshold
@@ -20,6 +19,7 @@ _MOST_REPAIRS = 6
 _CONFIRMING_EFFORT = 2e4  # for one iteration of all starts at all ends
 _REPAIR_EFFORT = 1e6
 _CURVE_POINTS = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.88, 1.12, 1.25, 1.4])
+_FEW_CURVE_POINTS = np.array([0.55])
 _OPEN_CURVE_POINTS = np.geomspace(0.02, 1, 10)
 
 
@@ -32,14 +32,13 @@ def confirming_starts(resolved: Resolved, rivals: Floats, ends: int, seed: int) 
 
 
 def confirm(
-    slicer: Slicer, ends: list[End], curves: list[list[Slice]], starts: Floats, progress: Progress
+    slicer: Slicer, ends: list[End], curves: list[list[Slice]], starts: Floats
 ) -> tuple[list[End], list[list[Slice]]]:
     """The ends and their curves after every check. Each end is minimised again from each of `starts`."""
     point = slicer.point
     fine = Slicer(slicer.model.second_opinion(), point)
     ends, curves = list(ends), list(curves)
     for index, (end, curve) in enumerate(zip(ends, curves, strict=True)):
-        progress("profile: confirming the ends", index, len(ends))
         checked, own, own_fine = end, slicer, fine
         for repairs_left in range(_MOST_REPAIRS, -1, -1):
             side = _missed_something(own, checked, curve, starts)
@@ -65,11 +64,12 @@ def _residual_gap(coarse: Linearisation, fine: Linearisation) -> float:
     return float(np.linalg.norm(fine.residual[0] - coarse.residual[0])) / (_AGREEMENT / 2)
 
 
-def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
+def draw_curves(slicer: Slicer, ends: Sequence[End], is_costly: bool = False) -> list[list[Slice]]:
+    """Of a costly model, a side that is a parabola is drawn through fewer points."""
     requests = []
     for end in ends:
         side, reach = end.side, end.side.distance(end.last.coordinate)
-        distances = reach * _CURVE_POINTS
+        distances = reach * (_FEW_CURVE_POINTS if is_costly and _is_parabola(end) else _CURVE_POINTS)
         if end.kind != "crossing":
             distances = min(reach, 7 if side.target.shift is not None else 20 * side.first_step) * _OPEN_CURVE_POINTS
         distances = distances[(distances > 0) & (distances <= side.distance(side.limit))]
@@ -77,6 +77,13 @@ def draw_curves(slicer: Slicer, ends: Sequence[End]) -> list[list[Slice]]:
     found = iter(slicer([request for group in requests for request in group]))
     curves = [[next(found) for _ in group] for group in requests]
     return [[s for s in curve if s.converged and math.isfinite(s.drop)] for curve in curves]
+
+
+def _is_parabola(end: End) -> bool:
+    """Whether it ends where the Fisher information says, and as steeply."""
+    side, reach = end.side, end.side.distance(end.last.coordinate)
+    steepness = side.direction * end.last.slope * reach / (2 * side.threshold)
+    return abs(reach / side.first_step - 1) < 0.1 and abs(steepness - 1) < 0.15
 
 
 def _missed_something(slicer: Slicer, end: End, curve: list[Slice], starts: Floats) -> Side | None:

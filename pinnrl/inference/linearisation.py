@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, Indices, triangles
 from pinnrl.inference.noise.block import Block, Terms
 from pinnrl.inference.noise.priors import Priors
 from pinnrl.kernels.prediction import Prediction
@@ -33,6 +34,11 @@ class Linearisation:
     def observed(self) -> int:
         """The number of rows before the priors."""
         return self.sd.shape[1] + len(self.owners)
+
+    @cached_property
+    def triangle(self) -> Floats:
+        """A shorter root of the same information, at the first point."""
+        return triangles(self.root[:1])[0]
 
     def is_defined(self, row: int) -> bool:
         return bool(np.isfinite(self.prediction.values[0, row] + self.prediction.jacobian[0, row]).all())

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from pinnrl.arrays import Floats, Indices, Mask
+from pinnrl.arrays import Floats, Indices, Mask, triangles
 from pinnrl.inference.kinks import with_secants
 from pinnrl.inference.ranges import Ranges
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 from pinnrl.inference.trust_region import bounded_step
+from pinnrl.spreading import on_threads
 
 # One more residual and its gradient for the given members: a spring that holds a function of the parameters.
 Spring = Callable[[Linearisation, Indices], tuple[Floats, Floats]]
 
 _ENTRIES_AT_ONCE = 4_000_000
+_WORTH_THREADS, _MOST_ON_THREADS = 100_000, 20_000_000  # entries of one member; each thread has arrays of its own
 _FURTHEST = 1e150  # so that a parameter times its finite slope is finite
 _LARGEST_RADIUS = 3.0
 _NEGLIGIBLE = 1e-5
@@ -119,9 +122,8 @@ def _evaluate(
     batch = Batch(
         np.empty_like(points), np.empty(count), np.zeros((count, width + 2, width)), np.zeros((count, width + 2))
     )
-    at_once = max(1, _ENTRIES_AT_ONCE // (model.size * (width + 1)))
-    for start in range(0, count, at_once):
-        part = slice(start, start + at_once)
+
+    def fill(part: slice) -> None:
         at = model.among(members[part]).linearise(points[part], (bounds[0][part], bounds[1][part]))
         system = np.concatenate([at.root, at.residual[..., None]], axis=2)
         cost = np.where(np.abs(at.points).max(1) < _FURTHEST, at.cost, np.inf)
@@ -138,10 +140,16 @@ def _evaluate(
             misses = np.where(np.isinf(cost)[:, None], 0.0, misses)
             with np.errstate(all="ignore"):
                 with_secants(system, rows_at_kinks, misses, others, room, model.ranges.sizes_at(at.points))
-        triangle = np.asarray(np.linalg.qr(system, mode="r"))
+        triangle = triangles(system)
         rows = slice(triangle.shape[1])
         batch.root[part, rows], batch.residual[part, rows] = triangle[..., :-1], triangle[..., -1]
         batch.points[part], batch.cost[part] = at.points, cost
+
+    entries = model.size * (width + 1)
+    is_heavy = model.is_in_arrays and entries > _WORTH_THREADS
+    at_once = max(1, (_WORTH_THREADS if is_heavy else _ENTRIES_AT_ONCE) // entries)
+    parts = [partial(fill, slice(start, start + at_once)) for start in range(0, count, at_once)]
+    on_threads(parts, np.inf if is_heavy and entries < _MOST_ON_THREADS else 0)
     return batch
 
 

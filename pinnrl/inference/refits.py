@@ -1,9 +1,13 @@
 """Fits to simulated data, and whether each one's profile interval holds the truth."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 
+from pinnrl import hardware
 from pinnrl.arrays import Floats, Indices, Mask
 from pinnrl.inference.accuracy import Resolved, refine
 from pinnrl.inference.optimiser import Minima, minimise
@@ -11,12 +15,14 @@ from pinnrl.inference.simulation import Simulated, with_each_replicate
 from pinnrl.inference.starts import draw_starts
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 from pinnrl.progress import Progress
+from pinnrl.spreading import spread
 from pinnrl.untrustworthy import Untrustworthy
 
 _TOLERANCE = 0.02
 _ITERATIONS = 200
 _BETTER = 0.05
-_AT_ONCE, _ENTRIES_AT_ONCE = 500, 2_000_000
+_AT_ONCE, _ENTRIES_AT_ONCE, _ENTRIES_ON_A_GPU = 500, 2_000_000, 20_000_000
+_SOLVES_A_DRAW, _TASK_EFFORT = 4, 3e5  # for one solve of each of a task's draws
 _MOST_OBSERVATIONS = 2e8  # in all draws
 _STARTS_EFFORT = 3e4  # for one iteration of the further starts of all draws
 _AGREEMENT = 0.1  # in noise levels
@@ -29,10 +35,6 @@ class Refits:
     estimates: Floats  # NaN where the fit failed
     is_covered: Mask
     has_failed: Mask
-
-    @classmethod
-    def joined(cls, parts: list["Refits"]) -> "Refits":
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 def refit(
@@ -48,20 +50,44 @@ def refit(
     values = np.r_[truth, model.predict(truth[None]).values[0, model.size :]]
     effort = model.effort(model.linearise(truth[None])) + 0.02 * model.count + 5
     drawn = draw_starts(model, int(min(_STARTS_EFFORT / effort / min(draws, 1000), 4)), np.random.default_rng(seed))
-    at_once = int(np.clip(_ENTRIES_AT_ONCE // ((model.count + model.size) * (1 + len(truth))), 1, _AT_ONCE))
+    total, entries = draws * effort * _SOLVES_A_DRAW, (model.count + model.size) * (1 + len(truth))
+    at_once = np.clip(min(_ENTRIES_AT_ONCE / entries, max(_TASK_EFFORT / effort, 10)), 1, _AT_ONCE)
+    if model.predictor.can_use_a_gpu and hardware.gpu_for(total):
+        at_once = max(_ENTRIES_ON_A_GPU / entries, 1)
     for _ in range(3):
-        parts = []
-        for first in range(0, draws, at_once):
-            progress("calibration: refitting", first, draws)
-            simulated = Simulated(model, truth, np.arange(first, min(first + at_once, draws)), seed)
-            parts.append(
-                Draws(simulated, min(at_once, draws - first), values, errors, threshold).run([*rivals, *drawn])
-            )
-        found = Refits.joined(parts)
+        refits = partial(_refits, truth, seed, values, errors, threshold, [*rivals, *drawn])
+        tasks = [partial(refits, model.afresh(), numbers) for numbers in in_parts(draws, at_once)]
+        found = gathered(tasks, total, partial(progress, "calibration: refitting"))
         before, model = model.resolution.key, _accurate_at(model, found.estimates[~found.has_failed, : len(truth)])
         if model.resolution.key == before:
             break
     return found
+
+
+def in_parts(draws: int, at_once: float) -> list[Indices]:
+    return np.array_split(np.arange(draws), math.ceil(draws / at_once))
+
+
+def gathered(tasks: Sequence[Callable[[], Refits]], effort: float, show: Callable[[int, int], None]) -> Refits:
+    parts = []
+    show(0, len(tasks))
+    for part in spread(tasks, effort):
+        parts.append(part)
+        show(len(parts), len(tasks))
+    return Refits(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Refits)))
+
+
+def _refits(
+    truth: Floats,
+    seed: int,
+    values: Floats,
+    errors: Floats,
+    threshold: float,
+    starts: list[Floats],
+    model: StatisticalModel,
+    numbers: Indices,
+) -> Refits:
+    return Draws(Simulated(model.afresh(), truth, numbers, seed), len(numbers), values, errors, threshold).run(starts)
 
 
 def _accurate_at(model: StatisticalModel, estimates: Floats) -> StatisticalModel:

@@ -38,7 +38,7 @@ def sides_of(
         size, ends = ranges.typical[index], (ranges.lower[index], ranges.upper[index])
     else:
         size, ends = np.linalg.norm(gradient * ranges.sizes_at(point)) or 1.0, (-np.inf, np.inf)
-    tangent, sd, least_sd = _curvature(at.root[0], gradient, ranges.sizes_at(point))
+    tangent, sd, least_sd = _curvature(at.triangle, gradient, ranges.sizes_at(point))
     start, stretch = target.coordinate(value), target.stretch(value)
     size = max(size, abs(value), least_sd if target.is_parameter and ranges.nominal[index] == 0 else 0)
     step = min(math.sqrt(max(threshold - drop, 0.1)) * sd / stretch, 0.7 * (size if target.shift is None else 1))
@@ -77,7 +77,7 @@ def held_by_range(model: StatisticalModel, end: End) -> Mask:
 def rests_on_range(model: StatisticalModel, end: End) -> bool:
     """Whether, by the curvature there, the end would lie many times further out if no range held the others."""
     at, side = model.linearise(end.last.point[None]), end.side
-    sd = _curvature(at.root[0], side.target.gradient_at(at), model.ranges.sizes_at(at.points[0]))[1]
+    sd = _curvature(at.triangle, side.target.gradient_at(at), model.ranges.sizes_at(at.points[0]))[1]
     return math.sqrt(side.threshold) * sd > 5 * side.distance(end.last.coordinate) * side.target.stretch(
         side.target.value_at(at)
     )

@@ -17,7 +17,7 @@ _BETTER = 0.05
 
 class BetterOptimum(Exception):
     def __init__(self, point: Floats) -> None:
-        super().__init__()
+        super().__init__(point)
         self.point = point
 
 

@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +17,22 @@ from pinnrl.inference.noise.table import blocks_of
 from pinnrl.inference.ranges import Ranges
 from pinnrl.kernels.prediction import Prediction, Predictor
 from pinnrl.kernels.resolution import Resolution
+from pinnrl.model.general import General
 from pinnrl.model.outputs import Output
 from pinnrl.model.problem import Problem
 
 __all__ = ["Linearisation", "StatisticalModel", "signal_of"]
 
 _REMEMBERED = 6
+
+
+@dataclass(frozen=True)
+class _Later:
+    problem: Callable[[], Problem]
+
+    @cached_property
+    def model(self) -> "StatisticalModel":
+        return StatisticalModel(self.problem())
 
 
 class StatisticalModel:
@@ -47,12 +57,17 @@ class StatisticalModel:
             np.concatenate([s.data for s in problem.sensors if s.data is not None]) if problem.has_data else None
         )
         self._aims: list[Any] | None = None
-        self._on_more_nodes = on_more_nodes and cache(lambda: StatisticalModel(on_more_nodes()))
+        self._on_more_nodes = on_more_nodes and _Later(on_more_nodes)
 
     @property
     def is_solved(self) -> bool:
         """Whether predictions come from a solver, and not from a formula."""
         return self.problem.evolution is not None
+
+    @property
+    def is_in_arrays(self) -> bool:
+        """Whether an evaluation is a few large array operations, and so gains from threads."""
+        return not isinstance(self.problem.evolution, General)
 
     @property
     def noise_parameters(self) -> list[str]:
@@ -75,6 +90,12 @@ class StatisticalModel:
         other.resolution, other._aims = resolution, None
         return other
 
+    def afresh(self) -> Self:
+        """For a task, which must not depend on what others have solved before it."""
+        other = self.at(self.resolution)
+        other._recent = {}
+        return other
+
     def without_priors(self) -> "StatisticalModel":
         other = copy.copy(self)
         other.priors = Priors(replace(self.problem, priors=()))
@@ -91,7 +112,7 @@ class StatisticalModel:
 
     def second_opinion(self) -> "StatisticalModel":
         """A model whose numerical errors are other than this one's, and not larger."""
-        model = self._on_more_nodes().at(self.resolution) if self._on_more_nodes else self
+        model = self._on_more_nodes.model.at(self.resolution) if self._on_more_nodes else self
         return model.finer() if self.is_solved else model.rounding_badly()
 
     def predict(self, points: Floats) -> Prediction:
@@ -103,8 +124,8 @@ class StatisticalModel:
         prediction = self._recent.pop(key, None) or self._recent.pop(if_failed, None)
         prediction = prediction or self.predictor(points, self.resolution)
         self._recent[if_failed if prediction.solve and prediction.solve.failures[0] else key] = prediction
-        if len(self._recent) > _REMEMBERED:
-            self._recent.pop(next(iter(self._recent)), None)
+        for oldest in list(self._recent)[:-_REMEMBERED]:
+            self._recent.pop(oldest, None)
         return prediction
 
     def linearise(self, points: Floats, bounds: tuple[Floats, Floats] | None = None) -> Linearisation:

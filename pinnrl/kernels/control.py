@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pinnrl.arrays import namespace
+
 DECAY_FLOOR = 1e-3  # a value is followed in relative terms down to this share of its peak
 SENSITIVITY_FLOOR = 1e-2  # likewise a relative sensitivity, as a share of the state
 MOST_GROWTH = 5.0
@@ -23,13 +25,14 @@ def longest_step(span: float, tolerance: float) -> float:
 
 
 def shortest_step(now: Any, span: float) -> Any:
-    return np.maximum(1e-14 * np.abs(now), 1e-30 * span)
+    return namespace(now).maximum(1e-14 * abs(now), 1e-30 * span)
 
 
 def growth(error: Any, stages: int, is_slow: Any) -> Any:
     """Of the next step. The error is over the tolerance, and infinite where the iteration failed."""
-    wanted = np.clip(0.9 * (error + 1e-300) ** (-1 / (stages + 1)), 0.1, np.where(is_slow, 1, MOST_GROWTH))
-    return np.where(np.isinf(error), 0.3, wanted)
+    xp = namespace(error)
+    wanted = xp.clip(0.9 * (error + 1e-300) ** (-1 / (stages + 1)), 0.1, xp.where(is_slow, 1, MOST_GROWTH))
+    return xp.where(xp.isinf(error), 0.3, wanted)
 
 
 def has_converged(change: Any, before: Any, iteration: int) -> Any:
@@ -39,4 +42,4 @@ def has_converged(change: Any, before: Any, iteration: int) -> Any:
 
 def is_hopeful(change: Any, before: Any, iteration: int) -> Any:
     """The sensitivities trail the state by an iteration, so they may grow in the second."""
-    return change < (np.inf if iteration < 3 else 0.9 * before)
+    return (change < np.inf) & ((iteration < 3) | (change < 0.9 * before))

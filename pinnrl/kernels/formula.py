@@ -9,7 +9,7 @@ import sympy as sp
 from pinnrl.model.calculus import derivative
 from pinnrl.model.integrals import Quadrature
 from pinnrl.model.nodes import subexpressions, symbols_in
-from pinnrl.model.program import Program
+from pinnrl.model.program import Operations, Program
 
 
 class Formula:
@@ -29,6 +29,14 @@ class Formula:
             if np.isnan(slope).any() and (is_limit := np.isnan(slope) & np.isfinite(value)).any():
                 partials[variable] = np.where(is_limit, self._difference(values, variable, value), slope)
         return value, partials
+
+    def traced(self, values: Mapping[sp.Symbol, Any], operations: Operations) -> tuple[Any, dict[sp.Symbol, Any]]:
+        """As a call, but a derivative that needs its limit stays NaN."""
+        value, *slopes = self._all(values, operations)
+        return value, dict(zip(self.variables, slopes, strict=True))
+
+    def needs_only(self, operations: Operations) -> bool:
+        return self._all.kinds <= operations.keys()
 
     def value(self, values: Mapping[sp.Symbol, Any]) -> Any:
         return self._value(values)[0]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pinnrl.model.program import Rows
 
 
@@ -42,21 +44,44 @@ def failure(status: Status, time: Mapping[str, float], covariates: Mapping[Any, 
 
 
 class Setting(NamedTuple):
-    """What stays the same for every parameter vector: one experiment on one grid."""
+    """What all jobs share: the experiments on one grid. Probes are in order of experiment, then of time."""
 
     edges: Any
-    stops: Any  # the start, then times that no step may straddle, the last being the end
-    times: Any  # of the probes, ascending
+    stops: Any  # the start, then times that no step may straddle
+    times: Any  # of the probes
+    sites: Any  # of the probes: rows of the next two
     elements: Any
     weights: Any
-    counts: Any  # of elements, stops and probes, and the most steps to take
+    counts: Any  # of elements, and the most steps to take
     tolerance: Any
     sizes: Any  # what to take for the peak of each field that starts at zero
-    covariates: Any
     records: tuple[Rows, ...]
 
 
+class Job(NamedTuple):
+    """One parameter vector in one experiment; or several, along a first axis."""
+
+    end: Any
+    stops: Any  # how many of the setting's lie before the end
+    first_probe: Any
+    probes: Any
+    covariates: Any
+    point: Any
+    scales: Any  # the parameters' typical sizes
+
+    def packed(self) -> Any:
+        """As one array, which is quicker to hand over."""
+        return np.column_stack(self)
+
+    @classmethod
+    def unpacked(cls, row: Any, covariates: int) -> "Job":
+        point, scales = row[4 + covariates :].reshape(2, -1)
+        return cls._make([row[0], *row[1:4].astype(int), row[4 : 4 + covariates], point, scales])
+
+
 class Outcome(NamedTuple):
-    probed: Any  # (probe, value then each parameter's sensitivity, field); NaN where the solve did not arrive
+    """Of several jobs, whose rows follow one another."""
+
+    probed: Any  # (probe, value then each parameter's sensitivity, field)
     roughness: Any  # each element's share of the error in space
-    summary: Any  # status, time reached, steps
+    summary: Any  # (job, ...): status, time reached, steps, probes reached

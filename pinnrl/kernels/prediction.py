@@ -51,6 +51,10 @@ class Predictor:
             probes = place_probes(problem, problem.evolution, outputs)
             self._solver, self._lookup = compiled.Solver(problem, problem.evolution, probes), probes.lookup
 
+    @property
+    def can_use_a_gpu(self) -> bool:
+        return self._solver is not None and self._solver.can_use_a_gpu
+
     def coarsest(self) -> Resolution:
         return self._solver.coarsest() if self._solver else Resolution()
 
@@ -70,17 +74,21 @@ class Predictor:
         jacobian = np.zeros((*values.shape, points.shape[1]))
         known = self.problem.values_at(points)
         for output, formula, rows, lookup in zip(self.outputs, self._formulas, self.rows, self._lookup, strict=True):
-            fields = {jet: solve.values[..., field][:, probes] for jet, (probes, field) in lookup.items() if solve}
+            fields = {jet: solve.values[..., field].take(probes, 1) for jet, (probes, field) in lookup.items() if solve}
             states = {jet: columns[..., 0] for jet, columns in fields.items()}
             values[:, rows], partials = formula({**known, **output.coordinates, **states}, roughly)
             with np.errstate(all="ignore"):
                 for variable, slope in partials.items():
                     if variable in fields:
-                        sensitivities = fields[variable][..., 1:]
-                        # A state that no parameter moves adds nothing, even under a root at zero.
-                        jacobian[:, rows] += np.where(
-                            sensitivities == 0, 0.0, np.asarray(slope)[..., None] * sensitivities
-                        )
+                        jacobian[:, rows] += _chained(np.asarray(slope), fields[variable][..., 1:])
                     else:
                         jacobian[:, rows, self._columns[variable]] += slope
         return Prediction(values, jacobian, solve)
+
+
+def _chained(slope: Floats, sensitivities: Floats) -> Floats:
+    """A state that no parameter moves adds nothing, even under a root at zero."""
+    if slope.ndim == 0 and slope == 1:
+        return sensitivities
+    product = slope[..., None] * sensitivities
+    return product if np.isfinite(slope).all() else np.where(sensitivities == 0, 0.0, product)

@@ -1,41 +1,32 @@
 """The places and times at which outputs need the solution, and the solution there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats, Indices, Mask
+from pinnrl.arrays import Floats, Indices, Mask, distinct_rows
 from pinnrl.model.nodes import Jet, jets_in, symbols_in
 from pinnrl.model.outputs import Output
 from pinnrl.model.problem import Evolution, Problem
 
 
 @dataclass(frozen=True)
-class Experiment:
-    """One set of covariate values, with its probes in order of time."""
-
-    covariates: dict[sp.Symbol, float]
-    probes: Indices
-    times: Floats
-    places: Floats
-    is_slope: Mask
-
-
-@dataclass(frozen=True)
 class Probes:
-    covariates: dict[sp.Symbol, Floats]  # those that the equations use
+    """In order of experiment, then of time. An experiment is one set of covariate values."""
+
+    covariates: dict[sp.Symbol, Floats]  # those that the equations use, in each experiment
+    bounds: Indices  # each experiment's first probe, and lastly the number of probes
     times: Floats
+    sites: Indices  # rows of the next two
     places: Floats
     is_slope: Mask
     lookup: list[dict[Jet, tuple[Indices, int]]]  # for each output and jet: its rows' probes, and the field
 
-    def experiments(self) -> Iterator[Experiment]:
-        changes = np.any([np.diff(values) != 0 for values in self.covariates.values()], axis=0)
-        for own in np.split(np.arange(len(self.times)), np.flatnonzero(changes) + 1):
-            covariates = {name: values[own[0]] for name, values in self.covariates.items()}
-            yield Experiment(covariates, own, self.times[own], self.places[own], self.is_slope[own])
+    @property
+    def experiments(self) -> list[dict[sp.Symbol, float]]:
+        return [{name: own[index] for name, own in self.covariates.items()} for index in range(len(self.bounds) - 1)]
 
 
 @dataclass(frozen=True)
@@ -46,6 +37,14 @@ class Fields:
     failures: list[str]
     roughness: Floats  # (member, element)
     steps: Floats  # (member, experiment)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fields"]) -> "Fields":
+        if len(parts) == 1:
+            return parts[0]
+        arrays = ((part.values, part.roughness, part.steps) for part in parts)
+        values, roughness, steps = map(np.concatenate, zip(*arrays, strict=True))
+        return cls(values, [cause for part in parts for cause in part.failures], roughness, steps)
 
 
 def place_probes(problem: Problem, evolution: Evolution, outputs: Sequence[Output]) -> Probes:
@@ -59,12 +58,14 @@ def place_probes(problem: Problem, evolution: Evolution, outputs: Sequence[Outpu
             columns.append(np.clip(output.coordinates[time.symbol], time.lower, time.upper))
             columns.append(output.coordinates[space.symbol] if space else np.zeros(output.size))
             blocks[output, is_slope] = np.column_stack([*columns, np.full(output.size, is_slope)])
-    rows, inverse = np.unique(np.concatenate(list(blocks.values())), axis=0, return_inverse=True)
+    rows, inverse = distinct_rows(np.concatenate(list(blocks.values())))
     ends = np.cumsum([len(block) for block in blocks.values()])
-    probes = dict(zip(blocks, np.split(inverse.ravel(), ends[:-1]), strict=True))
+    probes = dict(zip(blocks, np.split(inverse, ends[:-1]), strict=True))
     fields = {jet: index % len(evolution.fields) for index, jet in enumerate((*evolution.fields, *evolution.slopes))}
     lookup = [
         {jet: (probes[output, jet in evolution.slopes], fields[jet]) for jet in jets_in(output.expression)}
         for output in outputs
     ]
-    return Probes(dict(zip(covariates, rows.T, strict=False)), rows[:, -3], rows[:, -2], rows[:, -1] == 1, lookup)
+    bounds = np.r_[0, 1 + np.flatnonzero(np.diff(rows[:, :-3], axis=0).any(1)), len(rows)]
+    known, (places, sites) = dict(zip(covariates, rows[bounds[:-1]].T, strict=False)), distinct_rows(rows[:, -2:])
+    return Probes(known, bounds, rows[:, -3].copy(), sites, places[:, 0], places[:, 1] == 1, lookup)

@@ -5,42 +5,28 @@ An ODE is one element with one node.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import sympy as sp
-from jax import Array, lax
+from jax import Array
 
 from pinnrl.kernels.elements import NODE_COUNT, NODES, SLOPES, TO_MODES, WEIGHTS
 from pinnrl.kernels.features import side_of
+from pinnrl.kernels.operations import Gathered, operations
 from pinnrl.model.calculus import derivative
+from pinnrl.model.long_sums import Polyline, with_long_sums
 from pinnrl.model.nodes import Larger, jets_in, symbols_in
 from pinnrl.model.problem import Evolution
-from pinnrl.model.program import Operations, Program, elementary
+from pinnrl.model.program import Program
+
+_PARAMETERS = sp.Symbol("all parameters")
 
 
 def mix(matrix: Any, stack: Array) -> Array:
     """`matrix @ stack` along the stack's first axis, in operations that XLA fuses into the surrounding loop."""
     return (matrix.reshape(matrix.shape + (1,) * (stack.ndim - 1)) * stack).sum(1)
-
-
-def _power(base: Array, exponent: Any) -> Array:
-    """With a slope of zero at a base of zero, where a root's infinite one would turn the sensitivities to NaN."""
-    is_zero = (base == 0) & (exponent > 0)
-    return jnp.where(is_zero, jnp.where(exponent == 1, base, 0.0), jnp.where(is_zero, 1.0, base) ** exponent)
-
-
-def _program(expressions: Iterable[sp.Expr]) -> Program:
-    """A state that undershoots zero by its numerical error must not end the solve at a root or a Hill term."""
-
-    def is_root_of_state(node: sp.Basic) -> bool:
-        return node.is_Pow and not node.exp.is_Integer and bool(jets_in(node.base))
-
-    return Program(
-        e.replace(is_root_of_state, lambda node: Larger(node.base, sp.S.Zero) ** node.exp) for e in expressions
-    )
 
 
 def _shortfall(diffusivities: Array) -> Array:
@@ -50,14 +36,6 @@ def _shortfall(diffusivities: Array) -> Array:
     """
     blur = 0.2 * jnp.sqrt((mix(SLOPES, diffusivities) ** 2).mean(0) + 1e-200)
     return blur * jnp.logaddexp(0.0, -diffusivities / blur)
-
-
-@cache
-def _operations() -> Operations:
-    def piece_at(knots: Array, value: Array) -> Array:
-        return jnp.searchsorted(knots, value, side="right")
-
-    return {**elementary(jnp, piece_at), sp.Pow: _power, sp.erf: lax.erf, sp.erfc: lax.erfc}
 
 
 class Element(NamedTuple):
@@ -75,21 +53,38 @@ class Rates:
     """`mass * dy/dt = rates(t, y)` on an element, whose `y` lists every field at one node, then at the next."""
 
     def __init__(self, evolution: Evolution, parameters: Sequence[sp.Symbol]) -> None:
-        self._evolution, self._parameters = evolution, parameters
+        self._evolution, self._used = evolution, set[sp.Symbol]()
+        self._columns = {parameter: column for column, parameter in enumerate(parameters)}
         self.fields = len(evolution.fields)
         self.nodes = NODE_COUNT if evolution.space else 1
         diffusivities = [
             derivative(flux, slope) for flux, slope in zip(evolution.fluxes, evolution.slopes, strict=True)
         ]
-        self._diffusivities = _program(diffusivities)
+        self._diffusivities = self._program(diffusivities)
         self._can_vanish = np.array([bool(jets_in(diffusivity)) for diffusivity in diffusivities])
-        self._inside = _program([*evolution.sources, *evolution.fluxes])
+        self._inside = self._program([*evolution.sources, *evolution.fluxes])
         self._ends = [
-            _program(flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True))
+            self._program(
+                flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True)
+            )
             for end in evolution.ends
         ]
         self._is_held = [np.array([value is not None for value in end.constraints]) for end in evolution.ends]
         self.can_run_backward = bool(symbols_in(*diffusivities))
+
+    def _program(self, expressions: Iterable[sp.Expr]) -> Program:
+        """A state that undershoots zero by its numerical error must not end the solve at a root or a Hill term."""
+
+        def is_root_of_state(node: sp.Basic) -> bool:
+            return node.is_Pow and not node.exp.is_Integer and bool(jets_in(node.base))
+
+        def gathered(pieces: sp.Basic, argument: sp.Expr, *symbols: sp.Symbol) -> sp.Expr:
+            return Gathered(pieces, argument, _PARAMETERS, *(self._columns[s] for s in symbols), evaluate=False)
+
+        guarded = [e.replace(is_root_of_state, lambda n: Larger(n.base, sp.S.Zero) ** n.exp) for e in expressions]
+        found = [e.replace(Polyline, gathered) for e in with_long_sums(guarded, self._columns)]
+        self._used |= symbols_in(*found)
+        return Program(found, polylines_in=())
 
     def mass(self, element: Element) -> Array:
         """Zero where a boundary condition holds the value."""
@@ -101,7 +96,7 @@ class Rates:
 
     def __call__(self, element: Element, t: Array, y: Array, theta: Array) -> Array:
         values = self._values(element, t, y, theta)
-        terms = self._inside(values, _operations())
+        terms = self._inside(values, operations())
         if not (space := self._evolution.space):
             return jnp.stack(terms)
         half = (element.right - element.left) / 2
@@ -114,13 +109,13 @@ class Rates:
         for end, (node, outward, here) in enumerate(zip((0, -1), (-1, 1), self._at_ends(element), strict=True)):
             at_end = {name: values[name][node] for name in varying}
             at_end[side_of(space.symbol)] = at_end[space.symbol]
-            given = jnp.stack(self._ends[end](values | at_end, _operations()))
+            given = jnp.stack(self._ends[end](values | at_end, operations()))
             rates = jnp.where(here, jnp.where(self._is_held[end], given, rates + outward * given), rates)
         return rates.ravel()
 
     def diffusivities(self, element: Element, t: Array, y: Array, theta: Array) -> Array:
         """Each field's, at each node."""
-        return self._at_nodes(self._diffusivities(self._values(element, t, y, theta), _operations()))
+        return self._at_nodes(self._diffusivities(self._values(element, t, y, theta), operations()))
 
     def unresolved(self, y: Array) -> Array:
         """The square of each field's two highest Legendre modes, for each row of `y`."""
@@ -136,8 +131,8 @@ class Rates:
 
     def _values(self, element: Element, t: Array, y: Array, theta: Array) -> dict[sp.Symbol, Any]:
         evolution, time = self._evolution, self._evolution.time.symbol
-        values = {**element.known, time: t, side_of(time): element.middle_time}
-        values |= zip(self._parameters, theta, strict=True)
+        values = {**element.known, time: t, side_of(time): element.middle_time, _PARAMETERS: theta}
+        values |= {name: theta[column] for name, column in self._columns.items() if name in self._used}
         if not evolution.space:
             return values | dict(zip(evolution.fields, y, strict=True))
         x, half = evolution.space.symbol, (element.right - element.left) / 2

@@ -1,50 +1,50 @@
 """Runs the compiled solver for a batch of parameter vectors and every experiment."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+import math
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from pinnrl import hardware
 from pinnrl.arrays import Floats
-from pinnrl.kernels.compiled import kernel, on_device
+from pinnrl.kernels.compiled import kernel
+from pinnrl.kernels.executables import cpu, on_device
 from pinnrl.kernels.features import breaks, cross_sections, resolving, shapes, with_sides
 from pinnrl.kernels.formula import Formula
-from pinnrl.kernels.job import Setting, Status, failure
-from pinnrl.kernels.packing import initial_values, padded_rows, setting_of
-from pinnrl.kernels.probes import Experiment, Fields, Probes
+from pinnrl.kernels.job import Job, Setting, Status, failure
+from pinnrl.kernels.packing import initial_values, jobs_of, padded, padded_rows, parts_of, power_of_two, setting_of
+from pinnrl.kernels.probes import Fields, Probes
 from pinnrl.kernels.resolution import ODE_TOLERANCE, PDE_TOLERANCE, Resolution
 from pinnrl.model.nodes import Record, symbols_in
 from pinnrl.model.problem import End, Evolution, Problem
 from pinnrl.model.program import Program
 from pinnrl.model.symbols import Axis
+from pinnrl.spreading import Rebuilt, on_threads
 
-_WORTH_A_THREAD = 100  # element steps
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+_CALL_EFFORT = 500  # that is worth a call of its own
+_MOST_ON_A_GPU = 2**15
 
 
-class Solver:
+class Solver(Rebuilt):
+    can_use_a_gpu = True
+
     def __init__(self, problem: Problem, evolution: Evolution, probes: Probes) -> None:
+        super().__init__(problem, evolution, probes)
         self._problem, self._evolution, self._probes = problem, evolution, probes
         self._parameters = tuple(parameter.symbol for parameter in problem.parameters)
         used = symbols_in(*evolution.dynamics)
-        records = tuple(sorted((name for name in used if isinstance(name, Record)), key=str))
-        self._kernel = kernel(_for_kernel(evolution, problem), self._parameters, tuple(probes.covariates), records)
-        self._records = on_device(tuple(padded_rows(problem.records[name]) for name in records))
+        self._records = tuple(sorted((name for name in used if isinstance(name, Record)), key=str))
+        self._kernel = kernel(_for_kernel(evolution, problem), self._parameters, (*probes.covariates,), self._records)
         self._initial = [Formula(with_sides(value, problem), self._parameters) for value in evolution.initial]
-        self._experiments = list(probes.experiments())
+        self._experiments, self._most_probes = probes.experiments, int(np.diff(probes.bounds).max())
         # Features are sought only where the solver goes, so that a generous time axis does not thin the samples.
         last = float(probes.times.max())
         self._time = replace(evolution.time, upper=last) if last > evolution.time.lower else evolution.time
-        self._prepared = lru_cache(maxsize=8)(self._prepare)
-        self._last_work = 0.0
+        self._setting, self._lasting = lru_cache(maxsize=8)(self._setting_on), lru_cache(maxsize=2)(self._lasting_on)
+        self._last_steps = 20.0
 
     def coarsest(self) -> Resolution:
         evolution, known = self._evolution, list(map(self._known, self._experiments))
@@ -62,7 +62,7 @@ class Solver:
             parts = shapes(expressions, axis.symbol)
             varies = any(part.has(*self._probes.covariates) for part in parts)
             for experiment in self._experiments[: None if varies else 1] if parts else ():
-                known = {**experiment.covariates, **self._problem.values_at(point)}
+                known = {**experiment, **self._problem.values_at(point)}
                 if other:
                     known[other.symbol] = cross_sections(parts, axis, other, known)[:, None]
                 places = resolving(Program(parts), axis.symbol, places, known)
@@ -82,55 +82,62 @@ class Solver:
             return replace(resolution, sizes=tuple(10 ** np.floor(np.log10(reached))))
 
     def solve(self, points: Floats, resolution: Resolution) -> Fields:
-        prepared, count = self._prepared(resolution), max(resolution.elements, 1)
-        values = np.empty((len(points), len(self._probes.times), 1 + points.shape[1], len(self._evolution.fields)))
-        roughness = np.zeros((len(points), len(prepared), count))
-        summaries = np.zeros((len(points), len(prepared), 3))
-        with_sizes = np.stack([points, np.where(points == 0, 1.0, np.abs(points))], axis=1)
+        jobs, count, shape = jobs_of(self._probes, resolution, points), max(resolution.elements, 1), (len(points), -1)
+        packed, ends = jobs.packed(), np.cumsum(jobs.probes)
+        values = np.empty((ends[-1], 1 + points.shape[1], len(self._evolution.fields)))
+        roughness, summaries = np.empty((len(ends), count)), np.empty((len(ends), 4))
 
-        def run(job: int) -> None:
-            member, index = divmod(job, len(prepared))
-            experiment, (setting, initial) = self._experiments[index], prepared[index]
-            if initial is None:
-                initial = self._start(points[member], resolution, experiment)
-            outcome = self._kernel(setting, initial, with_sizes[member])
-            values[member, experiment.probes] = np.asarray(outcome.probed)[: len(experiment.probes)]
-            roughness[member, index] = np.asarray(outcome.roughness)[:count]
-            summaries[member, index] = outcome.summary
+        def run(call: Any, part: slice) -> None:
+            outcome = call(packed[part], self._start(Job._make(each[part] for each in jobs), resolution))
+            values[ends[part][-1] - len(outcome.probed) : ends[part][-1]] = outcome.probed
+            roughness[part], summaries[part] = outcome.roughness.reshape(-1, count), outcome.summary
 
-        jobs = range(len(points) * len(prepared))
-        list((_threads().map if len(jobs) > 1 and self._last_work > _WORTH_A_THREAD else map)(run, jobs))
-        self._last_work = summaries[..., 2].mean() * count
-        statuses, reached = summaries[..., 0], summaries[..., 1]
+        # A GPU gains only by many jobs at once, whatever each one costs.
+        if gpu := hardware.gpu_for(self.effort(np.full(len(ends), 20.0), resolution) * (len(ends) > 100)):
+            hardware.note_use(gpu)
+            room = hardware.gpu_bytes(gpu) // self._kernel.bytes_of_a_job(resolution.elements, self._most_probes)
+            call = partial(self._kernel.side_by_side, gpu, self._setting(resolution, gpu), probes=self._most_probes)
+            for part in parts_of(jobs.probes, min(power_of_two(room // 2 + 1), _MOST_ON_A_GPU), ends[-1]):
+                run(call, part)
+        else:
+            most, rows = self._kernel.room(resolution.elements, self._most_probes)
+            effort = self.effort(np.full(len(ends), self._last_steps), resolution) + 0.05 * values.size
+            calls = min(max(effort // _CALL_EFFORT, 1), hardware.cores() * (1 + 3 * (effort > 20 * _CALL_EFFORT)))
+            call = partial(self._kernel.in_turn, self._setting(resolution, cpu()), rows=rows)
+            parts = parts_of(jobs.probes, min(most, math.ceil(len(ends) / calls)), rows)
+            on_threads([partial(run, call, part) for part in parts], effort)
+        statuses, reached, steps, probed = (column.reshape(shape) for column in summaries.T)
+        self._last_steps, failures = float(steps.mean()), [""] * len(points)
+        for job in np.flatnonzero(statuses)[::-1]:
+            member, index = divmod(int(job), len(self._experiments))
+            values[ends[job] - jobs.probes[job] + int(probed[member, index]) : ends[job]] = np.nan
+            time = {self._evolution.time.name: reached[member, index]}
+            failures[member] = failure(Status(statuses[member, index]), time, self._experiments[index])
+        values = values.reshape(*shape, *values.shape[1:])
         values[(statuses == Status.BACKWARD).any(1)] = np.nan
-        failures = [self._failure(*pair) if pair[0].any() else "" for pair in zip(statuses, reached, strict=True)]
-        return Fields(values, failures, np.nan_to_num(roughness.sum(1)), summaries[..., 2])
+        return Fields(values, failures, np.nan_to_num(roughness.reshape(*shape, count).sum(1)), steps)
 
     def effort(self, steps: Floats, resolution: Resolution) -> float:
         fields, elements, columns = len(self._evolution.fields), resolution.elements, 1 + len(self._parameters)
         step = elements * fields * (3 + columns * fields) if elements else 1 + fields**2 * (fields + 3 * columns) / 100
         return float((60 + step * steps).sum())
 
-    def _failure(self, statuses: Floats, reached: Floats) -> str:
-        index = int(np.flatnonzero(statuses)[0])
-        time = {self._evolution.time.name: reached[index]}
-        return failure(Status(statuses[index]), time, self._experiments[index].covariates)
+    def _setting_on(self, resolution: Resolution, device: Any) -> Setting:
+        own = on_device(setting_of(self._probes, resolution, len(self._initial)), device)
+        return own._replace(**self._lasting(device))
 
-    def _prepare(self, resolution: Resolution) -> list[tuple[Setting, Any]]:
-        """Each experiment's setting on the device, and its initial values if no parameter changes them."""
-        is_fixed, prepared = not any(formula.variables for formula in self._initial), []
-        for experiment in self._experiments:
-            setting = on_device(setting_of(experiment, resolution, len(self._initial)))._replace(records=self._records)
-            initial = on_device(self._start(self._problem.nominal, resolution, experiment)) if is_fixed else None
-            prepared.append((setting, initial))
-        return prepared
+    def _lasting_on(self, device: Any) -> dict[str, Any]:
+        records = tuple(padded_rows(self._problem.records[name]) for name in self._records)
+        times, sites = padded(self._probes.times), padded(self._probes.sites)
+        return on_device({"times": times, "sites": sites, "records": records}, device)
 
-    def _start(self, point: Floats, resolution: Resolution, experiment: Experiment) -> Floats:
-        parameters = dict(zip(self._parameters, point, strict=True))
-        return initial_values(self._evolution, self._initial, parameters, self._known(experiment), resolution)
+    def _start(self, jobs: Job, resolution: Resolution) -> Floats:
+        parameters = dict(zip(self._parameters, jobs.point.T[..., None, None], strict=True))
+        covariates = dict(zip(self._probes.covariates, jobs.covariates.T[..., None, None], strict=True))
+        return initial_values(self._evolution, self._initial, parameters, self._known(covariates), resolution)
 
-    def _known(self, experiment: Experiment) -> dict[sp.Symbol, Any]:
-        return {**self._problem.records, **experiment.covariates}
+    def _known(self, covariates: dict[sp.Symbol, Any]) -> dict[sp.Symbol, Any]:
+        return {**self._problem.records, **covariates}
 
 
 def _for_kernel(evolution: Evolution, problem: Problem) -> Evolution:

@@ -15,9 +15,9 @@ from jax import Array, lax
 
 from pinnrl.kernels import chain
 from pinnrl.kernels.control import DECAY_FLOOR, MOST_GROWTH, SENSITIVITY_FLOOR
-from pinnrl.kernels.job import Outcome, Setting, Status
+from pinnrl.kernels.job import Job, Setting, Status
 from pinnrl.kernels.rates import Element, Rates, mix
-from pinnrl.kernels.tableau import radau
+from pinnrl.kernels.tableau import Tableau, radau
 
 _MOST_ITERATIONS = 8
 _NEWTON_TOLERANCE = 0.1  # of the step's tolerance
@@ -43,69 +43,97 @@ class _Newton(NamedTuple):
     size: Array  # (column, field)
 
 
-class _State(NamedTuple):
-    t: Any
-    wanted_step: Any
-    last_step: Any  # of `last_stages`; zero where they are no guide
+class State(NamedTuple):
     y: Array  # (element, column, unknown); column 0 is the state, the others its sensitivities
     stages: Array
     last_stages: Array
     factors: Array
     partial: Array
-    peak: Array
-    diffusion: Array  # (negative part or magnitude, field), summed over space and time
     probed: Array
     roughness: Array
-    probe: Any
-    stop: Any
-    steps: Any
-    status: Any
+    t: Any = 0.0
+    wanted_step: Any = 0.0
+    last_step: Any = 0.0  # of `last_stages`; zero where they are no guide
+    peak: Any = None
+    diffusion: Any = None  # (negative part or magnitude, field), summed over space and time
+    probe: Any = 0
+    stop: Any = 1
+    steps: Any = 0
+    status: Any = int(Status.SOLVED)
+
+
+def tableau_of(rates: Rates) -> Tableau:
+    """An ODE's steps are cheap and its tolerances tight, which favours the higher order."""
+    return radau(3 if rates.nodes > 1 else 5)
+
+
+def workspace(rates: Rates, elements: int, columns: int, probes: int, roughnesses: int) -> State:
+    """One serves many jobs in turn."""
+    tableau, unknowns = tableau_of(rates), rates.nodes * rates.fields
+    stages, systems = jnp.zeros((elements, len(tableau.nodes), columns, unknowns)), tableau.shifts.shape
+    return State(
+        y=stages[:, 0],
+        stages=stages,
+        last_stages=stages,
+        factors=jnp.zeros((elements, *systems, unknowns, unknowns)),
+        partial=jnp.zeros((elements, *systems, columns, unknowns)),
+        probed=jnp.zeros((probes, columns, rates.fields)),
+        roughness=jnp.zeros(roughnesses),
+    )
 
 
 class Stepper:
+    """The job's rows begin at `first_element` in the initial values and the roughness, and at `first_row` in probed."""
+
     def __init__(
-        self, rates: Rates, setting: Setting, known: Mapping[sp.Symbol, Any], theta: Array, scales: Array
+        self,
+        rates: Rates,
+        setting: Setting,
+        job: Job,
+        known: Mapping[sp.Symbol, Any],
+        first_element: Any,
+        first_row: Any,
     ) -> None:
-        self.rates, self.setting, self.known, self.theta, self.scales = rates, setting, known, theta, scales
-        self.has_space = rates.nodes > 1
-        # An ODE's steps are cheap and its tolerances tight, which favours the higher order.
-        self.tableau = radau(3 if self.has_space else 5)
+        self.rates, self.setting, self.job, self.known = rates, setting, job, known
+        self.theta, self.first_element, self.first_row = job.point, first_element, first_row
+        self.has_space, self.tableau = rates.nodes > 1, tableau_of(rates)
         self.count = setting.counts[0] if self.has_space else 1
         self.shared = rates.fields if self.has_space else 0
-        self.start, self.end = setting.stops[0], _get(setting.stops, setting.counts[1] - 1)
+        self.start, self.end = setting.stops[0], job.end
         self.length = _get(setting.edges, self.count) - setting.edges[0]
         self.degrees = np.arange(1, len(self.tableau.nodes) + 1)
 
-    def solve(self, initial: Array) -> Outcome:
-        capacity, columns, unknowns = initial.shape
-        systems = self.tableau.shifts.shape
-        stages = jnp.zeros((capacity, len(self.degrees), columns, unknowns))
-        peak = self._by_field(jnp.abs(initial).max(0)).max(1)
-        state = _State(
+    def solve(self, initial: Array, space: State) -> tuple[State, Array]:
+        """The workspace with this job's rows filled, and the job's summary."""
+
+        def load(e: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            y, last_stages, largest = carry
+            own = _get(initial, self.first_element + e)
+            return (
+                _put(y, e, own),
+                _put(last_stages, e, jnp.zeros(last_stages.shape[1:])),
+                jnp.maximum(largest, abs(own)),
+            )
+
+        y, last_stages, largest = lax.fori_loop(
+            0, self.count, load, (space.y, space.last_stages, jnp.zeros(initial.shape[1:]))
+        )
+        peak = self._by_field(largest).max(1)
+        state = space._replace(
+            y=y,
+            last_stages=last_stages,
             t=self.start,
             wanted_step=(self.end - self.start) / 20,
-            last_step=0.0,
-            y=initial,
-            stages=stages,
-            last_stages=stages,
-            factors=jnp.zeros((capacity, *systems, unknowns, unknowns)),
-            partial=jnp.zeros((capacity, *systems, columns, unknowns)),
             peak=_put(peak, 0, jnp.where(peak[0] == 0, self.setting.sizes, peak[0])),
             diffusion=jnp.zeros((2, self.rates.fields)),
-            probed=jnp.full((len(self.setting.times), columns, self.rates.fields), jnp.nan),
-            roughness=jnp.zeros(capacity),
-            probe=0,
-            stop=1,
-            steps=0,
-            status=int(Status.SOLVED),
         )
         state = lax.while_loop(lambda s: (s.t < self.end) & (s.status == Status.SOLVED), self._attempt, state)
         ran_backward = (state.diffusion[0] > _MOST_BACKWARD * state.diffusion[1]).any()
         status = jnp.where(ran_backward, int(Status.BACKWARD), state.status)
-        return Outcome(state.probed, state.roughness, jnp.array([status, state.t, state.steps]))
+        return State(*state[: State._fields.index("t")]), jnp.array([status, state.t, state.steps, state.probe])
 
-    def _attempt(self, state: _State) -> _State:
-        stop = _get(self.setting.stops, state.stop)
+    def _attempt(self, state: State) -> State:
+        stop = jnp.where(state.stop < self.job.stops, _get(self.setting.stops, state.stop), self.end)
         arrives = 1.1 * state.wanted_step >= stop - state.t
         t_new = jnp.where(arrives, stop, state.t + jnp.minimum(state.wanted_step, (stop - state.t) / 2))
         h = t_new - state.t
@@ -121,7 +149,7 @@ class Stepper:
         # A step cut short by a stop says nothing against the longer one.
         wanted = jnp.where(accepted & arrives & (growth > 1), jnp.maximum(wanted, state.wanted_step), wanted)
         shortest = jnp.maximum(1e-14 * jnp.abs(state.t), 1e-40 * (self.end - self.start))
-        status = jnp.where(state.steps >= self.setting.counts[3], int(Status.OVER_BUDGET), int(Status.SOLVED))
+        status = jnp.where(state.steps >= self.setting.counts[1], int(Status.OVER_BUDGET), int(Status.SOLVED))
         status = jnp.where(wanted < shortest, int(Status.STALLED), status)
         status = jnp.where((2 * state.diffusion[0] > state.diffusion[1]).any(), int(Status.BACKWARD), status)
         return state._replace(
@@ -134,7 +162,7 @@ class Stepper:
             status=status,
         )
 
-    def _prepare(self, state: _State, h: Array) -> tuple[Array, Array]:
+    def _prepare(self, state: State, h: Array) -> tuple[Array, Array]:
         """Guesses the stages by extending the last step, and factors Newton's matrix at the middle one."""
         tableau, identity = self.tableau, np.eye(state.y.shape[-1])
         reach = 1 + tableau.nodes[:, None] * h / state.last_step
@@ -157,7 +185,7 @@ class Stepper:
         nothing = jnp.zeros((*tableau.shifts.shape, self.shared, self.shared))
         return lax.fori_loop(0, self.count, prepare, (state.stages, state.factors, nothing))[:2]
 
-    def _iterate(self, state: _State, h: Array) -> _Newton:
+    def _iterate(self, state: State, h: Array) -> _Newton:
         def goes_on(newton: _Newton) -> Array:
             # The sensitivities trail the state by an iteration, so they may grow in the second.
             is_hopeful = (newton.change < _DIVERGED) & ((newton.iterations < 3) | (newton.contraction < 0.9))
@@ -180,7 +208,7 @@ class Stepper:
         first = _Newton(state.stages, state.partial, 0, _DIVERGED / 2, 0.0, 0.0, state.peak)
         return lax.while_loop(goes_on, iterate, first)
 
-    def _sweep_forward(self, state: _State, newton: _Newton, h: Array) -> Array:
+    def _sweep_forward(self, state: State, newton: _Newton, h: Array) -> Array:
         tableau, systems = self.tableau, self.tableau.shifts.shape
         # The first system is real, so its imaginary half is free to filter the error estimate: the defect at the start.
         of_rates, of_stages = np.pad(tableau.to_systems, [(0, 0), (0, 0), (1, 0)]), tableau.to_systems @ tableau.rates
@@ -201,7 +229,7 @@ class Stepper:
         nothing = jnp.zeros((*systems, state.y.shape[1], self.shared))
         return lax.fori_loop(0, self.count, eliminate, (newton.partial, nothing))[0]
 
-    def _sweep_backward(self, state: _State, stages: Array, partial: Array) -> tuple[Array, Array, Array, Array]:
+    def _sweep_backward(self, state: State, stages: Array, partial: Array) -> tuple[Array, Array, Array, Array]:
         """The improved stages, the squares of their change and of the error, and the largest values."""
         recombine = self.tableau.from_systems.reshape(len(self.degrees), -1)
 
@@ -221,11 +249,11 @@ class Stepper:
         stages, _, changes, errors, size = lax.fori_loop(0, self.count, substitute, start)
         return stages, changes, errors, self._by_field(size).max(1)
 
-    def _advance(self, state: _State, h: Array, t_new: Array, accepted: Array, size: Array) -> _State:
+    def _advance(self, state: State, h: Array, t_new: Array, accepted: Array, size: Array) -> State:
         """If the step is accepted, moves `y` to its end and reads the probes that it passed."""
-        setting, scale = self.setting, self._scale(size, state.peak)
+        setting, scale, first = self.setting, self._scale(size, state.peak), self.job.first_probe
         # An error counts by how much of the way to the next probe it lasts.
-        share = h / jnp.maximum(_get(setting.times, state.probe) - self.start, h)
+        share = h / jnp.maximum(_get(setting.times, first + state.probe) - self.start, h)
 
         def move(e: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             y, last_stages, roughness, diffusion = carry
@@ -233,7 +261,8 @@ class Stepper:
             y, width = _put(y, e, _get(y, e) + stages[-1]), element.right - element.left
             if self.has_space:
                 tail = (self.rates.unresolved(_get(y, e)) / jnp.maximum(scale, 1e-150) ** 2).max()
-                roughness = _put(roughness, e, _get(roughness, e) + share * width * tail)
+                row = self.first_element + e
+                roughness = _put(roughness, row, _get(roughness, row) + share * width * tail)
             if self.rates.can_run_backward:
                 local = self.rates.diffusivities(element, t_new, _get(y, e)[0], self.theta)
                 diffusion += h * width * jnp.stack([jnp.maximum(-local, 0), jnp.abs(local)]).sum(1)
@@ -243,14 +272,15 @@ class Stepper:
         y, last_stages, roughness, diffusion = lax.fori_loop(0, jnp.where(accepted, self.count, 0), move, carry)
 
         def is_passed(carry: tuple[Array, Array]) -> Array:
-            return accepted & (carry[1] < setting.counts[2]) & (_get(setting.times, carry[1]) <= t_new)
+            return accepted & (carry[1] < self.job.probes) & (_get(setting.times, first + carry[1]) <= t_new)
 
         def read(carry: tuple[Array, Array]) -> tuple[Array, Array]:
             probed, probe = carry
-            e, fraction = _get(setting.elements, probe), (_get(setting.times, probe) - state.t) / h
+            site, fraction = _get(setting.sites, first + probe), (_get(setting.times, first + probe) - state.t) / h
+            e, weights = _get(setting.elements, site), _get(setting.weights, site)
             back = mix(self.tableau.powers.T, _powers(fraction[None], len(self.degrees)) - 1)
             nodal = self._by_field(_get(y, e) + mix(back[None], _get(last_stages, e))[0])
-            return _put(probed, probe, (nodal * _get(setting.weights, probe)[:, None]).sum(1)), probe + 1
+            return _put(probed, self.first_row + probe, (nodal * weights[:, None]).sum(1)), probe + 1
 
         probed, probe = lax.while_loop(is_passed, read, (state.probed, state.probe))
         return state._replace(
@@ -263,7 +293,7 @@ class Stepper:
 
     def _scale(self, size: Array, peak: Array) -> Array:
         scale = size + DECAY_FLOOR * peak
-        return scale + SENSITIVITY_FLOOR * scale[0] * jnp.pad(1 / self.scales, (1, 0))[:, None] + 1e-290
+        return scale + SENSITIVITY_FLOOR * scale[0] * jnp.pad(1 / self.job.scales, (1, 0))[:, None] + 1e-290
 
     def _by_field(self, values: Array) -> Array:
         return values.reshape(-1, self.rates.nodes, self.rates.fields)

@@ -15,6 +15,9 @@ class Integrand(sp.Atom):
         made.formula, made.variable, made.formals = formula, variable, tuple(formals)
         return made
 
+    def __getnewargs__(self) -> tuple:
+        return self.formula, self.variable, self.formals
+
     def _hashable_content(self) -> tuple:
         return self.formula, self.variable, sp.Tuple(*self.formals)
 

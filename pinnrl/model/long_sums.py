@@ -1,37 +1,123 @@
-"""A function with many knots is a long sum of ramps times coefficients, which is quickest as a product of matrices."""
+"""Quicker forms of a parameter with many members, which is a long sum of ramps or switches times coefficients."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Container, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
+from pinnrl.arrays import Floats, Indices
 from pinnrl.model.nodes import Larger, Switch, subexpressions
 
 _LONG = 12
+Pair = tuple[sp.Expr, sp.Expr]  # a ramp or a switch, and its coefficient
 
 
 class Dot(sp.Function):
     """The sum of the products of each two arguments."""
 
-    @classmethod
-    def of(cls, pairs: Sequence[tuple[sp.Expr, sp.Expr]]) -> "Dot":
-        return cls(*(factor for pair in pairs for factor in pair), evaluate=False)
+
+class Polyline(sp.Function):
+    """Its arguments are the `Pieces`, what it is a function of, and the symbols that it is linear in."""
 
 
-def with_dots(expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+class Table(NamedTuple):
+    """Piece i lies between knots i - 1 and i. There the value is the sum of `symbol * (height + slope * distance)`."""
+
+    knots: Floats
+    anchors: Floats
+    symbols: Indices  # (piece, term)
+    heights: Floats
+    slopes: Floats
+
+    def weights(self, piece: Any, argument: Any, xp: Any = np) -> Any:
+        heights, slopes, anchors = (xp.asarray(part)[piece] for part in (self.heights, self.slopes, self.anchors))
+        return heights + slopes * (argument - anchors)[..., None]
+
+
+class Pieces(sp.Atom):
+    """At each knot, the slope changes by the sum of some symbols, given by their positions, times numbers."""
+
+    is_commutative = True
+
+    def __new__(cls, bends: tuple[tuple[float, tuple[tuple[int, float], ...]], ...]) -> "Pieces":
+        made = super().__new__(cls)
+        made.bends = bends
+        return made
+
+    def __getnewargs__(self) -> tuple:
+        return (self.bends,)
+
+    def _hashable_content(self) -> tuple:
+        return (self.bends,)
+
+    @cached_property
+    def table(self) -> Table:
+        knots = np.array([knot for knot, _ in self.bends])
+        changes = np.zeros((1 + len(knots), 1 + max(index for _, terms in self.bends for index, _ in terms)))
+        for row, (_, terms) in enumerate(self.bends, 1):
+            for index, factor in terms:
+                changes[row, index] = factor
+        anchors, slopes = np.r_[knots[0], knots], _running_sums(changes)
+        heights = _running_sums(np.r_[changes[:1], slopes[:-1] * np.diff(anchors)[:, None]])
+        is_used = (heights != 0) | (slopes != 0)
+        symbols = np.argsort(~is_used, axis=1, kind="stable")[:, : is_used.sum(1).max()]
+        return Table(knots, anchors, symbols, *(np.take_along_axis(part, symbols, 1) for part in (heights, slopes)))
+
+
+def _running_sums(rows: Floats) -> Floats:
+    """What cancels but for rounding is zero, so that a knot acts only beside itself."""
+    sums = rows.cumsum(0)
+    return np.where(np.abs(sums) > 1e-11 * np.abs(rows).cumsum(0), sums, 0.0)
+
+
+def long_sum_in(node: sp.Basic) -> list[Pair]:
+    """The terms with one ramp or switch, if there are many."""
+    pairs = []
+    for factors in map(sp.Mul.make_args, node.args if node.is_Add and len(node.args) >= _LONG else ()):
+        if len(ramps := [factor for factor in factors if isinstance(factor, Larger | Switch)]) == 1:
+            pairs.append((ramps[0], sp.Mul(*(f for f in factors if f is not ramps[0]), evaluate=False)))
+    return pairs if len(pairs) >= _LONG else []
+
+
+def with_long_sums(expressions: Sequence[sp.Expr], linear_in: Container[sp.Symbol] | None = None) -> list[sp.Expr]:
+    """`linear_in` limits the symbols of a `Polyline`."""
     replacements = {}
-    for node in (node for node in subexpressions(expressions) if node.is_Add and len(node.args) >= _LONG):
-        pairs, others = [], []
-        for term in node.args:
-            factors = sp.Mul.make_args(term)
-            if len(ramps := [factor for factor in factors if isinstance(factor, Larger | Switch)]) == 1:
-                pairs.append((ramps[0], sp.Mul(*(f for f in factors if f is not ramps[0]), evaluate=False)))
-            else:
-                others.append(term)
-        if len(pairs) >= _LONG:
-            replacements[node] = Dot.of(pairs) + sp.Add(*others)
+    for node in subexpressions(expressions):
+        if pairs := long_sum_in(node):
+            taken = {ramp for ramp, _ in pairs}
+            others = [term for term in node.args if sum(f in taken for f in sp.Mul.make_args(term)) != 1]
+            if len(others) + len(pairs) == len(node.args):
+                quick = _as_polyline(pairs)
+                if quick is None or not (linear_in is None or all(s in linear_in for s in quick.args[2:])):
+                    quick = Dot(*(factor for pair in pairs for factor in pair), evaluate=False)
+                replacements[node] = quick + sp.Add(*others)
     return [expression.xreplace(replacements) for expression in expressions] if replacements else list(expressions)
+
+
+def _as_polyline(pairs: Sequence[Pair]) -> Polyline | None:
+    """If all are ramps in one argument, and their coefficients are sums of symbols times numbers."""
+    arguments, symbols, bends = set(), dict[sp.Symbol, int](), []
+    for ramp, coefficient in pairs:
+        terms = sp.Mul(*sp.Mul.make_args(coefficient)).as_coefficients_dict()
+        if not (isinstance(ramp, Larger) and ramp.args[1] == 0 and all(term.is_Symbol for term in terms)):
+            return None
+        shift, argument = ramp.args[0].as_coeff_Add()
+        arguments.add(argument)
+        bends.append((-float(shift), tuple((symbols.setdefault(s, len(symbols)), float(f)) for s, f in terms.items())))
+    if len(arguments) > 1:
+        return None
+    return Polyline(Pieces(tuple(sorted(bends))), *arguments, *symbols, evaluate=False)
+
+
+def polyline(pieces: Pieces, argument: Any, *symbols: Any) -> Any:
+    """For NumPy."""
+    table, stacked = pieces.table, np.stack(np.broadcast_arrays(*symbols), axis=-1)
+    piece = np.searchsorted(table.knots, np.real(argument), side="right")
+    rank = max(stacked.ndim, np.ndim(piece) + 1)
+    stacked, chosen = (part.reshape((1,) * (rank - part.ndim) + part.shape) for part in (stacked, table.symbols[piece]))
+    return np.einsum("...k,...k->...", np.take_along_axis(stacked, chosen, -1), table.weights(piece, argument))
 
 
 def dot(*factors: Any) -> Any:

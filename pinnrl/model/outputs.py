@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, Indices, distinct_rows
 from pinnrl.model.symbols import Axis, Variable
 
 
@@ -84,7 +84,7 @@ class Sample(Sensor):
 def predecessors(sensor: Sensor, time: sp.Symbol) -> Indices:
     """Each row's last one before it in its series, or -1. A point that recurs belongs to a further replicate."""
     others = [np.zeros(sensor.size), *(values for name, values in sensor.coordinates.items() if name != time)]
-    place = np.unique(np.column_stack(others), axis=0, return_inverse=True)[1].ravel()
+    place = distinct_rows(np.column_stack(others))[1]
     times, rows = sensor.coordinates[time], np.arange(sensor.size)
     order = np.lexsort([times, place])
     is_new = np.r_[True, (np.diff(place[order]) != 0) | (np.diff(times[order]) != 0)]

@@ -1,7 +1,7 @@
 """Evaluates SymPy expressions on NumPy or JAX arrays by walking their graph: no source code is generated."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cache, partial, reduce
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import sympy as sp
 
 from pinnrl.model import nodes
 from pinnrl.model.integrals import Integrand, Quadrature
-from pinnrl.model.long_sums import Dot, dot, with_dots
+from pinnrl.model.long_sums import Dot, Pieces, Polyline, dot, polyline, with_long_sums
 
 Operations = Mapping[type, Callable[..., Any]]
 
@@ -91,6 +91,7 @@ def numpy_operations() -> Operations:
         **elementary(np, partial(np.searchsorted, side="right")),
         Quadrature: _quadrature,
         Dot: dot,
+        Polyline: polyline,
         **{node: partial(_special, name) for node, name in special.items()},
     }
 
@@ -98,14 +99,18 @@ def numpy_operations() -> Operations:
 class Program:
     """Several expressions, evaluated together so that what they share is computed once."""
 
-    def __init__(self, expressions: Iterable[sp.Expr]) -> None:
-        wanted = with_dots(list(expressions))
+    def __init__(self, expressions: Iterable[sp.Expr], polylines_in: Container[sp.Symbol] | None = None) -> None:
+        wanted = with_long_sums(list(expressions), polylines_in)
         self._nodes = list(nodes.subexpressions(wanted))
         position = {node: index for index, node in enumerate(self._nodes)}
         self._outputs = [position[expression] for expression in wanted]
         self._symbols = [(position[node], node) for node in self._nodes if node.is_Symbol]
         self._numbers = [None if node.args or node.is_Symbol else _number(node) for node in self._nodes]
         self._steps = [(position[node], node, [position[a] for a in node.args]) for node in self._nodes if node.args]
+
+    @property
+    def kinds(self) -> set[type]:
+        return {type(node) for _, node, _ in self._steps}
 
     def __call__(self, values: Mapping[sp.Symbol, Any], operations: Operations | None = None) -> list[Any]:
         results = self._run(values, operations or numpy_operations(), lambda index, value: value)
@@ -142,7 +147,7 @@ class Program:
 
 
 def _number(atom: sp.Expr) -> Any:
-    if isinstance(atom, Integrand):
+    if isinstance(atom, Integrand | Pieces):
         return atom
     return np.float64(float(atom) if atom.is_extended_real else np.nan)
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from pinnrl.arrays import Floats
+from pinnrl.kernels.executables import cpu
 from pinnrl.network.loss import Loss
 
 NAMES = {"lm": "Levenberg–Marquardt", "adam": "Adam", "lbfgs": "L-BFGS", "adam+lbfgs": "Adam, then L-BFGS"}
@@ -37,7 +38,7 @@ def descend(
 def _adam(evaluate: Callable[[Floats], tuple[float, Floats]], vector: Floats, steps: int, rate: float) -> Floats:
     import optax  # slow to import
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), jax.default_device(cpu()):
         optimiser = optax.adam(rate)
         state, update, usable = optimiser.init(vector), jax.jit(optimiser.update), vector
         for _ in range(steps):

@@ -11,7 +11,7 @@ from pinnrl.arrays import Floats
 from pinnrl.inference.chart import Chart
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 from pinnrl.kernels.prediction import Prediction
-from pinnrl.network.readout import Readout
+from pinnrl.network.readout import Readout, Slopes
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,25 @@ class Loss:
         return Value(float(at.cost[0]), np.r_[rows, at.residual[0]], len(rows))
 
     @np.errstate(all="ignore")
-    def linearised(self, vector: Floats) -> tuple[Value, Floats]:
-        """With the Jacobian of its rows."""
+    def with_slopes(self, vector: Floats) -> tuple[Value, Slopes, Floats]:
+        """With the slopes of the physics' rows, and the Jacobian of the data's."""
         point, weights = self.split(vector)
         cost, of_data, root = self.data_term(vector)
         rows, slopes = self.physics.with_slopes(point, self.physics.jets(weights))
         slopes.cotangents[:] *= self.stiffness
         slopes.by_parameters[:] *= self.stiffness * self.chart.stretch(point)
-        jacobian = np.empty((len(rows) + len(root), len(vector)))
-        self.physics.jacobian(weights, slopes, jacobian[: len(rows)])
-        jacobian[len(rows) :] = root
-        return Value(cost, np.r_[self.stiffness * rows, of_data], len(rows)), jacobian
+        return Value(cost, np.r_[self.stiffness * rows, of_data], len(rows)), slopes, root
+
+    def linearised(self, vector: Floats) -> tuple[Value, Floats]:
+        """With the Jacobian of its rows."""
+        value, slopes, root = self.with_slopes(vector)
+        return value, self.jacobian(vector, slopes, root)
+
+    def jacobian(self, vector: Floats, slopes: Slopes, of_data: Floats) -> Floats:
+        jacobian = np.empty((self.physics.size + len(of_data), len(vector)))
+        self.physics.jacobian(self.split(vector)[1], slopes, jacobian[: self.physics.size])
+        jacobian[self.physics.size :] = of_data
+        return jacobian
 
     @np.errstate(all="ignore")
     def with_gradient(self, vector: Floats, rows: Floats | None = None) -> tuple[Value, Floats]:

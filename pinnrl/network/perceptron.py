@@ -6,10 +6,10 @@ term, every number of points, and every spec with the same derivatives.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import jax
@@ -19,9 +19,9 @@ from jax import Array
 from numpy.polynomial import Polynomial
 
 from pinnrl.arrays import Floats
-from pinnrl.kernels.compiled import use_disk_cache
+from pinnrl.kernels.executables import Executables
+from pinnrl.network.blocks import Blocks
 
-BLOCK = 256
 Orders = tuple[int, ...]
 
 
@@ -58,30 +58,24 @@ class Perceptron:
         ends = np.cumsum([math.prod(shape) for shape in shapes])
         return [weights[end - math.prod(shape) : end].reshape(shape) for end, shape in zip(ends, shapes, strict=True)]
 
-    def blocks(self, features: Floats) -> list[Array]:
-        with jax.enable_x64(True):
-            return [jax.device_put(block) for block in _in_blocks(features)]
-
-    def jets(self, weights: Floats, features: Sequence[Array]) -> Floats:
+    def jets(self, weights: Floats, features: Blocks) -> Floats:
         return np.concatenate(self._each("jets", weights, features), axis=1)
 
-    def rows(self, weights: Floats, features: Sequence[Array], cotangents: Floats, out: Floats) -> None:
-        """For each point, the gradient by the weights of its jets times their cotangents."""
-        for index, rows in enumerate(self._each("rows", weights, features, _in_blocks(cotangents))):
-            out[index * BLOCK : (index + 1) * BLOCK] = np.asarray(rows)[: len(out) - index * BLOCK]
+    def rows(self, weights: Floats, features: Blocks, cotangents: Floats) -> list[Array]:
+        """For each point of each block, the gradient by the weights of its jets times their cotangents."""
+        return self._each("rows", weights, features, features.alike(cotangents))
 
-    def gradient(self, weights: Floats, features: Sequence[Array], cotangents: Floats) -> Floats:
+    def gradient(self, weights: Floats, features: Blocks, cotangents: Floats) -> Floats:
         """The sum of those rows."""
-        return np.sum(self._each("gradient", weights, features, _in_blocks(cotangents)), axis=0)
+        return np.sum(self._each("gradient", weights, features, features.alike(cotangents)), axis=0)
 
-    def change(self, weights: Floats, features: Sequence[Array], direction: Floats) -> Floats:
+    def change(self, weights: Floats, features: Blocks, direction: Floats) -> Floats:
         """Of the jets, along a direction of the weights."""
-        return np.concatenate(self._each("change", weights, features, [direction] * len(features)), axis=1)
+        return np.concatenate(self._each("change", weights, features, repeat(direction)), axis=1)
 
-    def _each(self, name: str, weights: Floats, *per_block: Sequence[Any]) -> list[Any]:
-        with jax.enable_x64(True):
-            kernel, shared = _kernel(self, name), jax.device_put(weights)
-            return [kernel(shared, *arguments) for arguments in zip(*per_block, strict=True)]
+    def _each(self, name: str, weights: Floats, features: Blocks, *per_block: Iterable[Any]) -> list[Any]:
+        kernel, device = _kernel(self, name), features.device
+        return [kernel(device, weights, *arguments) for arguments in zip(features.placed, *per_block, strict=False)]
 
     def _forward(self, weights: Array, features: Array, nudges: Sequence[Any]) -> tuple[Array, list[Array]]:
         """Also what enters each layer. The gradient by a nudge is that by the layer's sums."""
@@ -131,9 +125,7 @@ def _chain_rule(orders: Orders) -> Counter[tuple[Orders, ...]]:
 
 
 @cache
-def _kernel(network: Perceptron, name: str) -> Callable[..., Array]:
-    use_disk_cache()
-
+def _kernel(network: Perceptron, name: str) -> Executables:
     def jets(weights: Array, features: Array) -> Array:
         return network._forward(weights, features, [0.0] * (len(network.sizes) - 1))[0]
 
@@ -143,7 +135,7 @@ def _kernel(network: Perceptron, name: str) -> Callable[..., Array]:
         parts = []
         for units, slopes in zip(entering, pull(cotangents)[0], strict=True):
             products = sum(unit[:, :, None] * slope[:, None] for unit, slope in zip(units, slopes, strict=True))
-            parts += [jnp.reshape(products, (BLOCK, -1)), slopes[0]]
+            parts += [jnp.reshape(products, (features.shape[1], -1)), slopes[0]]
         return jnp.concatenate(parts, axis=1)
 
     def gradient(weights: Array, features: Array, cotangents: Array) -> Array:
@@ -153,9 +145,4 @@ def _kernel(network: Perceptron, name: str) -> Callable[..., Array]:
         return jax.jvp(lambda w: jets(w, features), (weights,), (direction,))[1]
 
     kernels: dict[str, Callable[..., Array]] = {"jets": jets, "rows": rows, "gradient": gradient, "change": change}
-    return jax.jit(kernels[name])
-
-
-def _in_blocks(array: Floats) -> list[Floats]:
-    padded = np.pad(array, [(0, 0), (0, -array.shape[1] % BLOCK), (0, 0)])
-    return np.split(padded, padded.shape[1] // BLOCK, axis=1)
+    return Executables((network, name), kernels[name])

@@ -11,6 +11,7 @@ import sympy as sp
 from pinnrl.arrays import Floats
 from pinnrl.kernels.formula import Formula
 from pinnrl.model.problem import Problem
+from pinnrl.network.blocks import Blocks
 from pinnrl.network.domain import Domain, Places
 from pinnrl.network.perceptron import Perceptron
 
@@ -38,7 +39,7 @@ class Network:
 
     def states(self, weights: Floats, places: Places) -> Floats:
         count = len(next(iter(places.values())))
-        features = self.perceptron.blocks(self.domain.features(places, count))
+        features = Blocks(self.domain.features(places, count))
         return self.offsets + self.scales * self.perceptron.jets(weights, features)[0, :count]
 
 
@@ -64,10 +65,10 @@ class Readout:
         self.rows = [slice(end - len(group.factors), end) for end, group in zip(ends, groups, strict=True)]
         self.size = ends[-1]
         features = [network.domain.features(group.places, len(group.factors)) for group in groups]
-        self._features = network.perceptron.blocks(np.concatenate(features, axis=1))
+        self.features = Blocks(np.concatenate(features, axis=1))
 
     def jets(self, weights: Floats) -> Floats:
-        return self.network.perceptron.jets(weights, self._features)[:, : self.size]
+        return self.network.perceptron.jets(weights, self.features)[:, : self.size]
 
     def values(self, point: Floats, weights: Floats) -> Floats:
         known = self._known(point, self.jets(weights))
@@ -90,17 +91,19 @@ class Readout:
         """By the parameters, then the weights."""
         count = slopes.by_parameters.shape[1]
         out[:, :count] = slopes.by_parameters
-        self.network.perceptron.rows(weights, self._features, slopes.cotangents, out[:, count:])
+        for index, rows in enumerate(self.network.perceptron.rows(weights, self.features, slopes.cotangents)):
+            own = out[index * len(rows) : (index + 1) * len(rows), count:]
+            own[:] = np.asarray(rows)[: len(own)]
 
     def pulled(self, weights: Floats, slopes: Slopes, rows: Floats) -> Floats:
         """The Jacobian's transpose times a vector, without the matrix."""
-        by_weights = self.network.perceptron.gradient(weights, self._features, slopes.cotangents * rows[:, None])
+        by_weights = self.network.perceptron.gradient(weights, self.features, slopes.cotangents * rows[:, None])
         return np.r_[rows @ slopes.by_parameters, by_weights]
 
     def pushed(self, weights: Floats, slopes: Slopes, change: Floats) -> Floats:
         """The Jacobian times a vector, without the matrix."""
         count = slopes.by_parameters.shape[1]
-        jets = self.network.perceptron.change(weights, self._features, change[count:])[:, : self.size]
+        jets = self.network.perceptron.change(weights, self.features, change[count:])[:, : self.size]
         return slopes.by_parameters @ change[:count] + (jets * slopes.cotangents).sum((0, 2))
 
     def _known(self, point: Floats, jets: Floats) -> Iterator[dict[sp.Symbol, Any]]:

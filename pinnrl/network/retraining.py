@@ -50,6 +50,11 @@ class Fitted:
     def tangent(self) -> tuple[Floats, float]:
         return best_tangent(self.loss, self.trained.vector, self.fresh)
 
+    def prepared(self) -> "Fitted":
+        """With what every task needs computed once, here."""
+        _ = self.tangent
+        return self
+
     def points_for(self, vector: Floats) -> Readout:
         """Those of the training itself, where they were fixed."""
         setup, random = self.setup, np.random.default_rng(self.setup.seed)
@@ -102,6 +107,8 @@ class Retrainer:
 
 class Retrained(StatisticalModel):
     """Where the training raises the physics without limit, the data do not bend the network, and are left out of it."""
+
+    is_in_arrays = False  # and each retraining starts from those before it
 
     def __init__(self, model: StatisticalModel, retrainer: Retrainer) -> None:
         vars(self).update(vars(model))

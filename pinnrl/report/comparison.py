@@ -13,7 +13,7 @@ from pinnrl.analysis.wording import NUMBER, parsed
 
 # These describe how a result was reached, which rounding can change on another machine.
 _INCIDENTAL = re.compile(
-    r"^(findings|verdicts|advice|accuracy|provenance\.versions|pinn)\b|\.(curve|scanned|checks|other_optima|escapes|limit"
+    r"^(findings|verdicts|advice|accuracy|provenance\.(versions|device)|pinn)\b|\.(curve|scanned|checks|other_optima|escapes|limit"
     r"|paragraph|starts\w*|singular_value\w*|\w*eigenvectors|\w*disruptive|\w+_error(?<!standard_error)|other_estimates)\b"
 )
 _LEAST_ACCURACY = 1e-6
@@ -46,7 +46,8 @@ def compare(
     pairs = list(_leaves(stated, recomputed, ""))
     fractions = [(a, b) for _, a, b, _ in pairs if isinstance(b, float) and b != float(f"{b:.10g}")]
     is_same_code = stated["provenance"]["versions"].get("pinnrl") == recomputed["provenance"]["versions"]["pinnrl"]
-    is_reproduced = is_same_code and sum(a != b for a, b in fractions) <= 0.1 * len(fractions)
+    is_same_device = stated["provenance"].get("device") == recomputed["provenance"]["device"]
+    is_reproduced = is_same_code and is_same_device and sum(a != b for a, b in fractions) <= 0.1 * len(fractions)
     accuracy = (
         0.0 if is_reproduced else max(10 * recomputed.get("accuracy", {}).get("relative_error", 0), _LEAST_ACCURACY)
     )
@@ -138,7 +139,7 @@ def _on_the_page(
                 "the page",
                 next(texts),
                 next(texts),
-                is_table or is_same_code,
+                (is_table or is_same_code) and not (accuracy and _are_versions(*first, *second)),
             )
             continue
         for (_, text), (_, expected) in zip(first, second, strict=True):
@@ -152,6 +153,10 @@ def _on_the_page(
                     *_around_the_change(text, expected),
                     not (is_near or (bool(accuracy) and text.startswith("Versions"))),
                 )
+
+
+def _are_versions(*passages: tuple[str, str]) -> bool:
+    return all(kind == "tr" and text.startswith("Versions") for kind, text in passages)
 
 
 def _is_near(stated: str, expected: str, accuracy: float) -> bool:

@@ -17,7 +17,9 @@ FORMAT = 1
 
 
 def versions(results: Results) -> dict[str, str]:
-    uses_jax = isinstance(results.problem.evolution, Evolution) or "pinn.fit" in results.analyses
+    uses_jax = (
+        isinstance(results.problem.evolution, Evolution) or "pinn.fit" in results.analyses or results.device != "CPU"
+    )
     packages = ["pinnrl", "numpy", "scipy", "sympy", *["jax"] * uses_jax]
     packages += ["python-flint"] * bool(results.structural)
     return {package: version(package) for package in packages}
@@ -75,6 +77,7 @@ def to_document(results: Results) -> dict[str, Any]:
         "analyze": results.settings.analyze,
         "set": results.settings.overrides,
         "versions": versions(results),
+        "device": results.device,
     }
     return plain(document)
 

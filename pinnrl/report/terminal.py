@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -17,6 +18,7 @@ from pinnrl.progress import Progress
 if TYPE_CHECKING:
     from pinnrl.analysis.results import Results
 
+Styled = tuple[str, str]  # a text and its style
 _COLOURS = {"good": "green", "weak": "yellow", "bad": "red"}
 
 
@@ -34,34 +36,48 @@ def progress_bar() -> Iterator[Progress]:
         yield show
 
 
-def print_verdicts(results: "Results") -> None:
-    from pinnrl.analysis.wording import percent
-    from pinnrl.report import summary
+@dataclass(frozen=True)
+class Verdicts:
+    findings: list[Styled]
+    columns: dict[str, list[Styled]]
+    determined: str
 
-    def plain(text: str, style: str = "") -> Text:
-        return Text(printable(text).replace("`", ""), style)
+    @classmethod
+    def of(cls, results: "Results") -> "Verdicts":
+        from pinnrl.analysis.wording import percent
+        from pinnrl.report import summary
 
-    console, rows, profile = Console(), summary.rows(results), summary.profile_of(results)
-    if not console.is_terminal:
-        console.width = 160  # a log should not fold the table
-    for finding in results.findings:
-        console.print(plain(f"{finding.severity.name.lower()}: {finding.title}", "bold" * (not finding.severity)))
-    columns = {"": [plain(row.name) for row in rows]}
-    if results.is_numeric:
-        columns["estimate" if "fit" in results.analyses else "value"] = [
-            plain(f"{r.value} {r.unit}".strip()) for r in rows
-        ]
-    if structural := results.structural:
-        columns["structural"] = [plain(row.structural, _COLOURS[row.structural_tone]) for row in rows]
-    if results.is_numeric:
-        columns["standard error"] = [plain(row.error) for row in rows]
-        columns |= {f"{percent(profile.level)} interval": [plain(row.interval) for row in rows]} if profile else {}
-        columns["verdict"] = [plain(row.verdict, _COLOURS[row.tone]) for row in rows]
-    elif structural:
-        columns["evidence"] = [plain(structural.verdicts[row.name].evidence) for row in rows]
-    table = Table(*(Column(heading, overflow="fold") for heading in columns), box=box.SIMPLE_HEAD)
-    for cells in zip(*columns.values(), strict=True):
-        table.add_row(*cells)
-    console.print(table)
-    if structural and structural.combinations and structural.combinations != results.problem.names:
-        console.print(plain(f"determined: {', '.join(structural.combinations)}"))
+        rows, profile, structural = summary.rows(results), summary.profile_of(results), results.structural
+        columns = {"": [(row.name, "") for row in rows]}
+        if results.is_numeric:
+            heading = "estimate" if "fit" in results.analyses else "value"
+            columns[heading] = [(f"{row.value} {row.unit}".strip(), "") for row in rows]
+        if structural:
+            columns["structural"] = [(row.structural, _COLOURS[row.structural_tone]) for row in rows]
+        if results.is_numeric:
+            columns["standard error"] = [(row.error, "") for row in rows]
+            columns |= {f"{percent(profile.level)} interval": [(row.interval, "") for row in rows]} if profile else {}
+            columns["verdict"] = [(row.verdict, _COLOURS[row.tone]) for row in rows]
+        elif structural:
+            columns["evidence"] = [(structural.verdicts[row.name].evidence, "") for row in rows]
+        findings = [(f"{f.severity.name.lower()}: {f.title}", "bold" * (not f.severity)) for f in results.findings]
+        combinations = (
+            structural.combinations if structural and structural.combinations != results.problem.names else []
+        )
+        return cls(findings, columns, ", ".join(combinations))
+
+    def print(self) -> None:
+        def plain(text: str, style: str = "") -> Text:
+            return Text(printable(text).replace("`", ""), style)
+
+        console = Console()
+        if not console.is_terminal:
+            console.width = 160  # a log should not fold the table
+        for finding in self.findings:
+            console.print(plain(*finding))
+        table = Table(*(Column(heading, overflow="fold") for heading in self.columns), box=box.SIMPLE_HEAD)
+        for cells in zip(*self.columns.values(), strict=True):
+            table.add_row(*(plain(*cell) for cell in cells))
+        console.print(table)
+        if self.determined:
+            console.print(plain(f"determined: {self.determined}"))

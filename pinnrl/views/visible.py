@@ -11,11 +11,12 @@ import sympy as sp
 
 from pinnrl.algebra.facts import View
 from pinnrl.algebra.graph import ZERO, Node
+from pinnrl.model.long_sums import long_sum_in
 from pinnrl.model.nodes import Divergence, Jet, Signal, Switch, jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Problem
 from pinnrl.views.builder import Builder, place_of
 from pinnrl.views.observables import Observable
-from pinnrl.views.places import at_place, breaks_in
+from pinnrl.views.places import at_place, breaks_in, is_constant
 
 
 def visible_view(problem: Problem, shown: Sequence[Observable]) -> View:
@@ -80,9 +81,14 @@ class _Frame:
             *(n for n in subexpressions([expression]) if isinstance(n, Signal)),
         ]
         count = len(used & set(problem.namespace.parameters)) + 2 * len({jet.state for jet in jets}) + len(kept) + 2
-        found = []
+        # A function with many knots: its ramps are as good as generic, and their coefficients the same in each copy.
+        pairs = [pair for node in subexpressions([expression]) for pair in long_sum_in(node)]
+        pairs = [(ramp, rest) for ramp, rest in pairs if symbols_in(ramp) <= problem.coordinates.keys()]
+        first, names, found = builder.translator({}, 0), sorted(varying, key=str), []
+        fixed = {rest: first(rest) for _, rest in pairs if is_constant(problem, rest) and not breaks_in(problem, rest)}
         for index in range(count if varying else 1):
-            given = {name: graph.variable(f"{name} {index}") for name in sorted(varying, key=str)}
+            given = fixed | {name: graph.variable(f"{name} {index}") for name in names}
+            given |= {ramp: graph.variable(f"?ramp {number} {index}") for number, (ramp, _) in enumerate(pairs)}
             for jet in jets:
                 shift = ZERO if jet.axes else self._shifts[jet.state]
                 given[jet] = graph.add(graph.multiply(self._scales[jet.state], given[jet]), shift)

@@ -1,6 +1,7 @@
 """The spread of the network's estimate over draws of the noise, against the Cramér-Rao bound."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from pinnrl.analysis.finding import Doubt, Finding
 from pinnrl.analysis.pinn.fit import NetworkFit
 from pinnrl.analysis.profile import threshold_of
 from pinnrl.analysis.wording import counted
-from pinnrl.inference.refits import Draws, Refits
+from pinnrl.arrays import Floats, Indices
+from pinnrl.inference.refits import Draws, Refits, gathered, in_parts
 from pinnrl.inference.simulation import Simulated, with_each_replicate
+from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.network.cache import remembered
-from pinnrl.network.retraining import Retrained, Retrainer
+from pinnrl.network.retraining import Fitted, Retrained, Retrainer
 
 _AT_ONCE = 20
-_EFFORT = 5e6  # for each draw
+_USUAL_EFFORT, _EFFORT = 2e5, 5e6  # for each draw
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,22 @@ class NetworkCalibration(Calibration):
 
 def run(fit: NetworkFit, draws: float = 100, level: float = 0.95, threshold: str = "") -> NetworkCalibration:
     study, count, cutoff = fit.study, int(draws), threshold_of(fit.study, level, threshold)
-    truth = study.resolved.point
 
     def refit() -> dict[str, np.ndarray]:
-        model, retrainer, parts = with_each_replicate(fit.fitted.setup.model), Retrainer(fit.fitted, 0), []
-        for first in range(0, count, _AT_ONCE):
-            study.progress("pinn.calibration: retraining", first, count)
-            numbers = np.arange(first, min(first + _AT_ONCE, count))
-            retrainer.effort = _EFFORT * len(numbers)
-            simulated = Retrained(Simulated(model, truth, numbers, study.seed), retrainer)
-            parts.append(Draws(simulated, len(numbers), study.values, study.sd, cutoff).run([]))
-        return asdict(Refits.joined(parts))
+        model = with_each_replicate(fit.fitted.setup.model).afresh()
+        retrain = partial(_retrained, fit.fitted.prepared(), model, study.values, study.sd, cutoff)
+        tasks = [partial(retrain, numbers) for numbers in in_parts(count, _AT_ONCE)]
+        return asdict(gathered(tasks, count * _USUAL_EFFORT, partial(study.progress, "pinn.calibration: retraining")))
 
     stored = remembered(fit.fitted.setup, ("calibration", count, cutoff), refit)
     return NetworkCalibration(
         study, level, cutoff, checked(Refits(**{key: np.array(own) for key, own in stored.items()}))
     )
+
+
+def _retrained(
+    fitted: Fitted, model: StatisticalModel, values: Floats, errors: Floats, threshold: float, numbers: Indices
+) -> Refits:
+    setup, retrainer = fitted.setup, Retrainer(fitted, _EFFORT * len(numbers))
+    simulated = Retrained(Simulated(model.afresh(), setup.resolved.point, numbers, setup.seed), retrainer)
+    return Draws(simulated, len(numbers), values, errors, threshold).run([])

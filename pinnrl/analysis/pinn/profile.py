@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,18 @@ from pinnrl.analysis import profile
 from pinnrl.analysis.finding import Finding, Severity
 from pinnrl.analysis.pinn.fit import NetworkFit
 from pinnrl.analysis.wording import joined, named, number, percent
+from pinnrl.arrays import Floats
 from pinnrl.inference.confidence import Interval, branch_of, interval_of
 from pinnrl.inference.confirmation import draw_curves
 from pinnrl.inference.sides import sides_of, targets
-from pinnrl.inference.slices import BetterOptimum, Slicer
+from pinnrl.inference.slices import BetterOptimum, Slicer, Target
 from pinnrl.inference.walk import walk_all
 from pinnrl.network.cache import remembered
-from pinnrl.network.retraining import Retrained, Retrainer, settled
+from pinnrl.network.retraining import Fitted, Retrained, Retrainer, settled
+from pinnrl.spreading import spread
 from pinnrl.untrustworthy import Untrustworthy
 
-_EFFORT = 1e8  # for each profile
+_USUAL_EFFORT, _EFFORT = 5e6, 1e8  # for each profile
 _FURTHEST = math.log(30)
 _MISLEADING = 1.2
 
@@ -68,30 +71,37 @@ class NetworkProfile:
 
 def run(fit: NetworkFit, level: float = 0.95, threshold: str = "") -> NetworkProfile:
     exact = profile.run(fit.study, level, threshold)
-    stored = remembered(fit.fitted.setup, ("profile", exact.threshold), lambda: _intervals(fit, exact))
+    stored = remembered(fit.fitted.setup, ("profile", exact.threshold), lambda: _intervals(fit, exact.threshold))
     arrays = ("values", "drops", "paths")
     intervals = (Interval(**{**each, **{key: np.array(each[key]) for key in arrays}}) for each in stored)
     return NetworkProfile(fit, exact, dict(zip(exact.intervals, intervals, strict=True)))
 
 
-def _intervals(fit: NetworkFit, exact: profile.Profile) -> list[dict[str, Any]]:
-    study, retrainer = fit.study, Retrainer(fit.fitted, _EFFORT)
-    model, found = Retrained(fit.fitted.setup.model, retrainer), []
-    at, profiled = settled(model, fit.values[: len(study.problem.names)]), targets(model, study.resolved.at)
+def _intervals(fit: NetworkFit, threshold: float) -> list[dict[str, Any]]:
+    study, fitted, found = fit.study, fit.fitted.prepared(), []
+    model = Retrained(fitted.setup.model, Retrainer(fitted, _EFFORT))
+    point, profiled = (
+        settled(model, fit.values[: len(study.problem.names)]).points[0],
+        targets(model, study.resolved.at),
+    )
+    tasks = [partial(_interval, fitted, point, target, threshold) for target in profiled]
     try:
-        slicer = Slicer(model, at.points[0])
-        for index, target in enumerate(profiled):
-            study.progress("pinn.profile: retraining", index, len(profiled))
-            retrainer.effort, sides = _EFFORT, []
-            for side in sides_of(model, at, target, exact.threshold):
-                reach = min(side.distance(side.limit), _FURTHEST if target.shift is not None else 30 * side.first_step)
-                sides.append(replace(side, limit=side.trail[1].coordinate + side.direction * reach))
-            lower, upper = ends = walk_all(slicer, sides)
-            found.append(
-                asdict(interval_of(model, target, [(lower, upper)], branch_of(ends, draw_curves(slicer, ends))))
-            )
+        study.progress("pinn.profile: retraining", 0, len(tasks))
+        for interval in spread(tasks, len(tasks) * _USUAL_EFFORT):
+            found.append(asdict(interval))
+            study.progress("pinn.profile: retraining", len(found), len(tasks))
     except BetterOptimum:
         raise Untrustworthy(
             "retraining finds better fits than the network's own estimate, so it has no profile"
         ) from None
     return found
+
+
+def _interval(fitted: Fitted, point: Floats, target: Target, threshold: float) -> Interval:
+    model, sides = Retrained(fitted.setup.model.afresh(), Retrainer(fitted, _EFFORT)), []
+    slicer = Slicer(model, point)
+    for side in sides_of(model, model.linearise(point[None]), target, threshold):
+        reach = min(side.distance(side.limit), _FURTHEST if target.shift is not None else 30 * side.first_step)
+        sides.append(replace(side, limit=side.trail[1].coordinate + side.direction * reach))
+    lower, upper = ends = walk_all(slicer, sides)
+    return interval_of(model, target, [(lower, upper)], branch_of(ends, draw_curves(slicer, ends)))

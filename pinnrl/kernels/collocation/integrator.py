@@ -126,21 +126,23 @@ class Integrator:
         def residual(at: Floats) -> Floats:
             return discrete.residual(moment, at[:, None], shift * (at - self.state)[:, None])[:, 0]
 
-        share, solve = 1.0, None
+        share, solve, ahead = 1.0, None, None
         for _ in range(_MOST_DAMPED):
             if self._widths:
                 self.peak = np.maximum(self.peak, self.norms.sizes(state))
             moment = self.moment(time, side)
             solve = solve or self._factor(moment, state[:, 0], shift * (state - self.state)[:, 0], [shift])[0]
-            step = -solve(residual(state))
+            left = residual(state) if ahead is None or self._widths else ahead
+            step = -solve(left)
             allowed = self._scale(np.maximum(self.norms.sizes(state), self.norms.sizes(state + step)))
             if self._norm(step, allowed) < max(control.ROUNDING, 1e-4 * self.tolerance):
-                return state + step if self._time or _is_unique(solve, state, residual) else None
+                return state + step if self._time or _is_unique(solve, state, left, residual) else None
             length, share = self._norm(step[:, :1], allowed[:, :1]), min(1.0, 4 * share)
             # A step is good if the one after it, with the same matrix, would be shorter.
-            while not (after := self._norm(solve(residual(state + share * step))[:, :1], allowed[:, :1])) <= max(
-                length * (1 - share / 4), 1e-7
-            ):
+            while True:
+                ahead = residual(state + share * step)
+                if (after := self._norm(solve(ahead[:, :1]), allowed[:, :1])) <= max(length * (1 - share / 4), 1e-7):
+                    break
                 if (share := share / 3) < 1e-7:
                     return None
             state, solve = state + share * step, solve if after < max(0.01 * length, 1e-7) else None
@@ -251,9 +253,9 @@ class Integrator:
         return None
 
 
-def _is_unique(solve: Solve, state: Floats, residual: Callable[[Floats], Floats]) -> bool:
+def _is_unique(solve: Solve, state: Floats, left: Floats, residual: Callable[[Floats], Floats]) -> bool:
     """If the matrix is singular but for rounding, a solve gives a change that the residual does not notice."""
     change = solve(np.random.default_rng(0).normal(size=(len(state), 1)))
     change *= 1e-5 * (np.abs(state[:, 0]).max() or 1) / np.abs(change).max()
-    noticed = solve((residual(state + change) - residual(state))[:, :1])
+    noticed = solve((residual(state + change) - left)[:, :1])
     return bool(np.abs(noticed - change).max() < 0.5 * np.abs(change).max())

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, added, namespace
 from pinnrl.kernels.collocation.layout import Layout
 from pinnrl.kernels.collocation.mesh import Line
 
@@ -30,16 +30,15 @@ class Norms:
 
         The state is (unknown, member, column), and the result (element, member).
         """
-        found = {axis: np.zeros((line.count, state.shape[1])) for axis, line in self._lines.items()}
+        xp = namespace(state)
+        found = {axis: xp.zeros((line.count, state.shape[1])) for axis, line in self._lines.items()}
         for field, own in zip(self._fields, scale, strict=True):
-            squares = field.of(self._shares)[..., None, None] * np.square(field.of(state) / own)
+            squares = field.of(self._shares)[..., None, None] * xp.square(field.of(state) / own)
             for index, (axis, modes) in enumerate(field.modes.items()):
-                by_mode = np.moveaxis(squares, index, 0).reshape(len(found[axis]), modes, -1, *state.shape[1:])
-                found[axis] = np.maximum(found[axis], by_mode[:, -2:].sum((1, 2)).max(-1))
-        whole = np.zeros((self.elements, state.shape[1]))
-        if found:
-            whole[self._is_kept] = np.concatenate(list(found.values()))
-        return whole
+                by_mode = xp.moveaxis(squares, index, 0).reshape(len(found[axis]), modes, -1, *state.shape[1:])
+                found[axis] = xp.maximum(found[axis], by_mode[:, -2:].sum((1, 2)).max(-1))
+        whole = xp.zeros((self.elements, state.shape[1]))
+        return added(whole, self._is_kept, xp.concatenate(list(found.values()))) if found else whole
 
 
 def _mean_squares(line: Line, modes: int) -> Floats:

@@ -1,14 +1,14 @@
 """Reads the jets that the outputs need from the solution, at places and times that may move with the parameters."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, Indices, distinct_rows
 from pinnrl.kernels.collocation.complex_step import operations, to_columns, to_complex
 from pinnrl.kernels.collocation.layout import Layout
 from pinnrl.kernels.collocation.mesh import Line
@@ -29,6 +29,15 @@ class Request:
     moving: Mapping[sp.Symbol, sp.Expr]
 
 
+class Sited(NamedTuple):
+    jet: Jet
+    probes: Indices
+    times: Floats
+    sites: Indices  # of the probes: rows of the next two
+    unknowns: Indices
+    weights: Floats
+
+
 class Readings:
     """Fills `values` (member, probe, column) as the steps pass. Only a lone member's places may move."""
 
@@ -41,7 +50,7 @@ class Readings:
         tableau: Tableau,
         values: Floats,
     ) -> None:
-        self._fields, self._lines, self._tableau, self._values = layout.fields, lines, tableau, values
+        self._fields, self._lines, self._tableau, self.values = layout.fields, lines, tableau, values
         self._time = layout.compiled.general.time
         self._pending = []
         for request in requests:
@@ -61,7 +70,7 @@ class Readings:
 
         `series` is (member, unknown, stage, column): the state before the step, then the stages' increments.
         """
-        time, degrees = self._time.symbol if self._time else None, np.arange(1, series.shape[2])[:, None]
+        time = self._time.symbol if self._time else None
         for (jet, probes, places), done in zip(self._pending, self._done, strict=True):
             is_timed, field = time in places, self._fields[jet.state]
             stop = np.searchsorted(places[time].real[:, 0], until, side="right") if is_timed else len(probes)
@@ -78,13 +87,26 @@ class Readings:
                     found = to_complex((weights.mT @ local.reshape(*index.shape, -1)).reshape(-1, *local.shape[2:]))
                 else:
                     found = (to_complex(local) * weights[:, :, None]).sum(1)
-                share = ((places[time][rows] - start[own]) / length[own] if is_timed else np.zeros((1, 1)))[:, None]
-                powers = self._tableau.powers @ found[:, 1:]
-                if self._time and self._time.name in jet.axes:
-                    value = (degrees * share ** (degrees - 1) * powers).sum(1) / length[own]
-                else:
-                    value = found[:, 0] + (share**degrees * powers).sum(1)
-                self._values[members[own], probes[rows]] = to_columns(value, series.shape[3])
+                share = (places[time][rows] - start[own]) / length[own] if is_timed else np.zeros((1, 1))
+                value = self.in_time(jet, found, share, length[own])
+                self.values[members[own], probes[rows]] = to_columns(value, series.shape[3])
+
+    def in_time(self, jet: Jet, series: Any, share: Any, length: Any) -> Any:
+        """From (…, stage, column) to (…, column), at that share of a step."""
+        degrees, powers = np.arange(1, series.shape[-2])[:, None], self._tableau.powers @ series[..., 1:, :]
+        if self._time and self._time.name in jet.axes:
+            return (degrees * share[..., None, :] ** (degrees - 1) * powers).sum(-2) / length
+        return series[..., 0, :] + (share[..., None, :] ** degrees * powers).sum(-2)
+
+    def by_site(self) -> Iterator[Sited]:
+        """Each request with its distinct places. They must not move, and each must have a time."""
+        for jet, probes, places in self._pending:
+            assert self._time
+            axes = list(self._fields[jet.state].modes)
+            distinct, sites = distinct_rows(np.hstack([places[axis] for axis in axes]))
+            index, weights = self._in_space(jet, dict(zip(axes, distinct.T[..., None], strict=True)), len(distinct))
+            times = places[self._time.symbol][:, 0]
+            yield Sited(jet, probes, times, sites, self._fields[jet.state].start + index, weights[..., 0])
 
     def _in_space(self, jet: Jet, places: Mapping[sp.Symbol, np.ndarray], count: int) -> tuple[Indices, np.ndarray]:
         """For each place, the field's coefficients that matter there, and their weights (mode, column)."""

@@ -6,22 +6,24 @@ the mesh follows an anchor that a parameter moves. The axes follow one another i
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats, Indices
+from pinnrl import hardware
+from pinnrl.arrays import Floats, Indices, distinct_rows
 from pinnrl.kernels.collocation import timeline
 from pinnrl.kernels.collocation.complex_step import STEP, operations
 from pinnrl.kernels.collocation.discrete import Discrete
 from pinnrl.kernels.collocation.integrator import Integrator, Stopped
 from pinnrl.kernels.collocation.layout import Compiled, Layout
 from pinnrl.kernels.collocation.mesh import POINTS, Line
-from pinnrl.kernels.collocation.modal import stepper
+from pinnrl.kernels.collocation.modal.solver import Experiment, ModalSolver
+from pinnrl.kernels.collocation.modal.stepper import TABLEAU, Stepping
 from pinnrl.kernels.collocation.modal.structure import semilinear
-from pinnrl.kernels.collocation.modal.system import System
+from pinnrl.kernels.collocation.norms import Norms
 from pinnrl.kernels.collocation.readings import Readings, Request
 from pinnrl.kernels.collocation.separable import is_separable
 from pinnrl.kernels.collocation.switches import Switches
@@ -36,6 +38,7 @@ from pinnrl.model.outputs import Output
 from pinnrl.model.problem import Problem
 from pinnrl.model.program import Program, evaluate
 from pinnrl.model.symbols import Axis
+from pinnrl.spreading import Rebuilt, is_shared, on_processes
 
 Key = tuple[float, ...]  # an experiment's covariates
 Counts = tuple[tuple[sp.Symbol, int], ...]  # of elements, along each axis
@@ -44,11 +47,12 @@ Outcome = tuple[Any, ...]  # status, time reached, steps, roughness
 _PDE_TOLERANCE = 3e-3
 _MOST_STEPS = 6000
 _MOST_ENTRIES = 3e6  # unknowns times columns
-_ENTRIES_AT_ONCE = 12_000  # likewise, of a batch that stays in the cache
+_LONG_EFFORT = 5e5
 
 
-class GeneralSolver:
+class GeneralSolver(Rebuilt):
     def __init__(self, problem: Problem, general: General, outputs: Sequence[Output]) -> None:
+        super().__init__(problem, general, outputs)
         self._problem, self._general, self._stated = problem, general, [*general.dynamics, *general.initial]
         self._switches = Switches(problem, self._stated)
         self._compiled = Compiled(general, self._switches)
@@ -71,7 +75,13 @@ class GeneralSolver:
         places = (place for own in anchors.values() for place in own)
         is_moving = any(self._switches.moving.values()) or any(request.moving for request in self._requests)
         is_fixed = not (is_moving or self._switches.widths or symbols_in(*places) & set(self._parameters))
-        self._semilinear = semilinear(self._compiled, self._parameters) if is_fixed else None
+        structure = semilinear(self._compiled, self._parameters) if is_fixed else None
+        self._modal = ModalSolver(structure, self._parameters) if structure else None
+        self._usual_steps = self._last_steps = np.full(len(self._experiments), 10.0 if general.time else 1.0)
+
+    @property
+    def can_use_a_gpu(self) -> bool:
+        return self._modal is not None
 
     @property
     def _requests(self) -> Iterator[Request]:
@@ -86,10 +96,10 @@ class GeneralSolver:
         if not jets:
             return
         keys = np.column_stack([np.zeros(output.size), *(output.coordinates[name] for name in self._covariates)])
-        distinct, member = np.unique(keys, axis=0, return_inverse=True)
+        distinct, member = distinct_rows(keys)
         for key, rows in zip(
             distinct,
-            np.split(np.argsort(member.ravel(), kind="stable"), np.cumsum(np.bincount(member.ravel()))),
+            np.split(np.argsort(member, kind="stable"), np.cumsum(np.bincount(member))),
             strict=False,
         ):
             places = {axis: values[rows] for axis, values in output.coordinates.items() if axis in self._problem.axes}
@@ -172,13 +182,24 @@ class GeneralSolver:
         )
 
     def solve(self, points: Floats, resolution: Resolution) -> Fields:
+        """A member's result does not depend on the others, so any part of the batch may go to another core."""
+        if self._modal and (gpu := hardware.gpu_for(len(points) * self.effort(self._usual_steps, resolution))):
+            return self._solve(points, resolution, gpu)
+        effort = len(points) * self.effort(self._last_steps, resolution)
+        count = min(len(points), hardware.cores() * (1 + 3 * (effort > _LONG_EFFORT))) if is_shared(effort) else 1
+        tasks = [partial(self._solve, part, resolution) for part in np.array_split(points, count)]
+        found = Fields.joined(list(on_processes(tasks)))
+        self._last_steps = found.steps.mean(0)
+        return found
+
+    def _solve(self, points: Floats, resolution: Resolution, gpu: Any = None) -> Fields:
         values = np.full((len(points), self._probes, 1 + points.shape[1]), np.nan)
         roughness, failures = np.zeros((len(points), max(resolution.elements, 1))), [""] * len(points)
         steps = np.zeros((len(points), len(self._experiments)))
         for index, key in enumerate(self._experiments):
             members = np.flatnonzero([not cause for cause in failures])
             with np.errstate(all="ignore"):
-                outcomes = dict(self._in_modes(points, members, resolution, key, values))
+                outcomes = dict(self._in_modes(points, members, resolution, key, values, gpu))
                 for member in sorted(set(members.tolist()) - outcomes.keys()):
                     outcomes[member] = self._alone(points[member], resolution, key, values[member : member + 1])
             for member, (status, reached, taken, rough) in outcomes.items():
@@ -191,28 +212,20 @@ class GeneralSolver:
         return Fields(values[..., None], failures, roughness, steps)
 
     def _in_modes(
-        self, points: Floats, members: Indices, resolution: Resolution, key: Key, values: Floats
+        self, points: Floats, members: Indices, resolution: Resolution, key: Key, values: Floats, gpu: Any
     ) -> Iterator[tuple[int, Outcome]]:
-        """The members whose operators have sound eigenvectors."""
         known, time = self._known(key), self._general.time
-        if not (self._semilinear and time):
+        if not (self._modal and time and len(members)):
             return
         lines = self._lines(resolution, known, 1)
-        if (entries := self._unknowns(_counts(lines)) * values.shape[2]) > _MOST_ENTRIES:
+        if self._unknowns(_counts(lines)) * values.shape[2] > _MOST_ENTRIES:
             return
-        layout, span = self._layout(_counts(lines)), time.upper - time.lower
-        readings = Readings(layout, lines, known, self._experiments[key], stepper.TABLEAU, values)
-        fixed = [self._stops(resolution)[:, None]]
-        stops = np.concatenate(timeline.stops_until(readings, np.array([time.lower]), fixed, SAME_TIME * span))
-        for part in np.array_split(members, max(1, min(len(members), len(members) * entries // _ENTRIES_AT_ONCE))):
-            try:
-                system = System(self._semilinear, layout, lines, known, self._parameters, points[part])
-            except np.linalg.LinAlgError:
-                continue
-            if len(sound := np.flatnonzero(system.rounding * span < 1e-3 * resolution.tolerance)):
-                budget = resolution.tolerance, _most_steps(resolution)
-                found = stepper.integrate(system.of(sound), part[sound], readings, stops, *budget)
-                yield from zip(part[sound], zip(*found, strict=True), strict=True)
+        layout, slack = self._layout(_counts(lines)), SAME_TIME * (time.upper - time.lower)
+        readings = Readings(layout, lines, known, self._experiments[key], TABLEAU, values)
+        stops = timeline.stops_until(readings, np.array([time.lower]), [self._stops(resolution)[:, None]], slack)
+        stepping = Stepping(Norms(layout, lines), np.concatenate(stops), resolution.tolerance, _most_steps(resolution))
+        experiment = Experiment((key, resolution.edges.tobytes()), layout, lines, known, readings, stepping)
+        yield from self._modal.solve(experiment, points, members, gpu)
 
     def _alone(self, point: Floats, resolution: Resolution, key: Key, values: Floats) -> Outcome:
         moved = point[:, None] + 1j * STEP * np.diag(np.where(point == 0, 1.0, np.abs(point)))
@@ -244,7 +257,7 @@ class GeneralSolver:
     def effort(self, steps: Floats, resolution: Resolution) -> float:
         axes, columns = self._general.axes, 1 + len(self._problem.parameters)
         unknowns = self._unknowns(tuple((axis.symbol, resolution.elements // len(axes)) for axis in axes))
-        if self._semilinear:
+        if self._modal:
             return float(steps.sum()) * (300 + 0.4 * unknowns * columns)
         factoring = 0 if self._is_separable else {0: 1, 1: 4, 2: 3 * unknowns**0.5, 3: unknowns}[len(axes)]
         return float(steps.sum()) * (600 + 500 * len(axes) + unknowns * (1.5 * columns + factoring))

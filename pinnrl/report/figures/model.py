@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from pinnrl.analysis import sweeps
 from pinnrl.analysis.maps import Map, field_maps
 from pinnrl.analysis.study import Study
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, distinct_rows
 from pinnrl.model.outputs import Sensor
 from pinnrl.report.figures import canvas
 from pinnrl.report.figures.canvas import HALF, MANY_POINTS, THIRD, WHOLE, Picture, label, picture
@@ -76,7 +76,7 @@ def mark_sensors(axes: Axes, field: Map, group: list[Scene]) -> None:
                 (axes.axhline, axes.axvline)[lines[0]](place, color="white", lw=1, clip_on=False)
         if lines:
             continue
-        points = np.unique(points, axis=0)
+        points = distinct_rows(points)[0]
         points, is_many = points[:: 1 + len(points) // MOST_DOTS], len(points) > MANY_POINTS
         size = 1 if is_many else 2.6 if len(points) > 20 else 4
         beside, inside = points[points[:, 2] == 1], points[points[:, 2] == 0]

@@ -6,7 +6,7 @@ the value, or its change with a relative change of one parameter.
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import sympy as sp
 from numpy.polynomial import legendre
 
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, Indices, Mask, added, namespace
 from pinnrl.kernels.collocation.complex_step import STEP
 from pinnrl.kernels.collocation.layout import ENDS, Layout
 from pinnrl.kernels.collocation.mesh import POINTS, Line, Points, gauss, in_elements, reference
@@ -22,6 +22,7 @@ from pinnrl.kernels.collocation.modal.operators import Operator, operator_along
 from pinnrl.kernels.collocation.modal.structure import Semilinear
 from pinnrl.kernels.features import side_of
 from pinnrl.kernels.formula import Formula
+from pinnrl.model.program import Operations
 from pinnrl.model.symbols import Axis
 
 Moment = tuple[Floats, Floats]  # the times (member, stage), and the middle of each member's stretch between stops
@@ -38,6 +39,7 @@ class System:
         parameters: Sequence[sp.Symbol],
         points: Floats,
     ) -> None:
+        self._operations: Operations | None = None
         self._structure, self.layout, self.lines, self._known = structure, layout, lines, known
         self._columns = {parameter: column for column, parameter in enumerate(parameters, 1)}
         self._points, self.scales = points, np.where(points == 0, 1.0, np.abs(points))
@@ -62,6 +64,27 @@ class System:
         """Of the slow rates, for each member."""
         return np.max([operator.rounding for own in self._operators for operator in own], axis=0)
 
+    @property
+    def oscillations(self) -> Mask:
+        """For each member and operator, whether it has complex modes."""
+        return np.column_stack([each.eigenvalues.imag.any(1) for own in self._operators for each in own])
+
+    @property
+    def arrays(self) -> tuple[Any, Any, list[list[Operator]]]:
+        """All that differs between members."""
+        return self._points, self.scales, self._operators
+
+    @property
+    def _xp(self) -> Any:
+        return namespace(self._points)
+
+    def traced(self, arrays: Any, operations: Operations, convert: Callable[[Any], Any]) -> "System":
+        """On JAX's arrays and operations."""
+        other = copy.copy(self)
+        other._points, other.scales, other._operators = arrays
+        other._operations, other._known = operations, {name: convert(value) for name, value in self._known.items()}
+        return other
+
     def of(self, members: Indices) -> "System":
         other = copy.copy(self)
         other._points, other.scales = self._points[members], self.scales[members]
@@ -75,7 +98,7 @@ class System:
                 each.eigenvalues.reshape(len(self._points), 1, 1, *s) for each, s in zip(own, shapes, strict=True)
             )
 
-        return np.stack([spread(own) for own in self._operators], axis=1)
+        return self._xp.stack([spread(own) for own in self._operators], axis=1)
 
     def to_modes(self, values: Floats) -> np.ndarray:
         return self._transformed(values, "to_modes")
@@ -89,11 +112,11 @@ class System:
             for index, operator in enumerate(own):
                 field = _apply(getattr(operator, matrix), field, index)
             fields.append(field)
-        return fields[0][:, None] if len(fields) == 1 else np.stack(fields, axis=1)
+        return fields[0][:, None] if len(fields) == 1 else self._xp.stack(fields, axis=1)
 
     def sizes(self, values: Floats) -> Floats:
         """The root mean square over the grid and the stages, as (member, field, column)."""
-        return np.sqrt((np.square(values).reshape(*values.shape[:4], -1) @ self._shares).mean(2))
+        return self._xp.sqrt((self._xp.square(values).reshape(*values.shape[:4], -1) @ self._shares).mean(2))
 
     def start(self) -> Floats:
         now = np.full((len(self._points), 1), self.time.lower)
@@ -104,28 +127,29 @@ class System:
         """With each one's slope by its own field."""
         fields = dict(zip(self._structure.jets, values.swapaxes(0, 1), strict=True))
         known = self._at(moment, self._places) | {jet: field[:, :, :1] for jet, field in fields.items()}
-        found, own_slopes = np.empty(values.shape), []
-        for index, (jet, source) in enumerate(zip(fields, self._structure.sources, strict=True)):
-            found[:, index], slopes = self._evaluate(source, known, values.shape[2], self._grid)
-            for other in (other for other in fields if other in slopes):
-                found[:, index, :, 1:] += slopes[other] * fields[other][:, :, 1:]
+        found, own_slopes = [], []
+        for jet, source in zip(fields, self._structure.sources, strict=True):
+            own, slopes = self._evaluate(source, known, values.shape[2], self._grid, fields)
+            found.append(own)
             own_slopes.append(slopes.get(jet, 0.0))
-        return found, own_slopes
+        return found[0][:, None] if len(found) == 1 else self._xp.stack(found, axis=1), own_slopes
 
-    def add_coupling(self, rates: np.ndarray, amplitudes: np.ndarray) -> None:
+    def with_coupling(self, rates: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
         for field, own in enumerate(self._operators):
             for index, operator in enumerate(own):
                 if operator.coupling.size:
-                    rates[:, field, :, 1:] += _apply(operator.coupling, amplitudes[:, field, :, :1], index)
+                    change = _apply(operator.coupling, amplitudes[:, field, :, :1], index)
+                    rates = added(rates, np.s_[:, field, :, 1:], change)
+        return rates
 
     def forcing(self, moment: Moment) -> Any:
-        """What the values of the conditions add to the rates at the points."""
+        """What the values of the conditions add to the rates at the points, if anything."""
         fields: list[Any] = [0.0] * len(self._operators)
         for field, own in enumerate(self._operators):
             for index, operator in enumerate(own):
                 if (given := self._given(field, index, moment, self._grid)) is not None:
                     fields[field] = fields[field] + _product(operator.forcing, given, index)
-        return np.stack(np.broadcast_arrays(*fields), axis=1) if any(map(np.ndim, fields)) else 0.0
+        return self._xp.stack(self._xp.broadcast_arrays(*fields), axis=1) if any(map(np.ndim, fields)) else None
 
     def coefficients(self, moment: Moment, values: Floats) -> Floats:
         """As the layout has them: (member, unknown, stage, column)."""
@@ -140,7 +164,7 @@ class System:
                     series += _product(operator.lift, given, index)
                 grid[axis] = self.layout.everywhere(axis, gauss(modes))
             found.append(series.reshape(*series.shape[:3], -1))
-        return np.moveaxis(np.concatenate(found, axis=-1), -1, 1)
+        return self._xp.moveaxis(self._xp.concatenate(found, axis=-1), -1, 1)
 
     def _given(self, field: int, index: int, moment: Moment, grid: Mapping[sp.Symbol, Points]) -> Floats | None:
         """The values of the conditions along one axis, unless all are zero."""
@@ -151,7 +175,7 @@ class System:
         for side, _, value in conditions:
             face = {**grid, axis: Points(np.array([side * (line.count - 1)]), (ENDS[side],))}
             found.append(self._evaluate(value, self._at(moment, self._placed(face)), moment[0].shape[1], face)[0])
-        return np.concatenate(found, axis=3 + index)
+        return self._xp.concatenate(found, axis=3 + index)
 
     def _placed(self, grid: Mapping[sp.Symbol, Points]) -> dict[sp.Symbol, Any]:
         found = {}
@@ -166,15 +190,27 @@ class System:
         return {**self._known, **places, **own, time: moment[0].reshape(shape), side_of(time): moment[1].reshape(shape)}
 
     def _evaluate(
-        self, formula: Formula | None, known: Mapping[sp.Symbol, Any], stages: int, grid: Mapping[sp.Symbol, Points]
+        self,
+        formula: Formula | None,
+        known: Mapping[sp.Symbol, Any],
+        stages: int,
+        grid: Mapping[sp.Symbol, Points],
+        fields: Mapping[Any, Floats] | None = None,
     ) -> tuple[Floats, dict[sp.Symbol, Any]]:
-        found = np.zeros((len(self._points), stages, 1 + len(self._columns), *(p.count for p in grid.values())))
-        found[:, :, :1], slopes = formula(known) if formula else (0.0, {})
+        """With its sensitivities, which include those through the `fields`."""
+        xp, shape = self._xp, (len(self._points), stages, 1, *(points.count for points in grid.values()))
+        value, slopes = 0.0, dict[sp.Symbol, Any]()
+        if formula:
+            value, slopes = formula.traced(known, self._operations) if self._operations else formula(known)
+        through = [(slopes[jet], field) for jet, field in (fields or {}).items() if jet in slopes]
+        columns = [value]
         for parameter, column in self._columns.items():
+            terms = [slope * field[:, :, column : column + 1] for slope, field in through]
             if parameter in slopes:
-                scale = self.scales[:, column - 1].reshape(known[parameter].shape)
-                found[:, :, column : column + 1] = slopes[parameter] * scale
-        return found, slopes
+                terms.append(slopes[parameter] * self.scales[:, column - 1].reshape(known[parameter].shape))
+            columns.append(reduce(xp.add, terms) if terms else 0.0)
+        whole = (each if np.shape(each) == shape else xp.broadcast_to(each, shape) for each in columns)
+        return xp.concatenate(list(whole), axis=2), slopes
 
 
 def _apply(matrix: np.ndarray, values: np.ndarray, index: int) -> np.ndarray:
@@ -192,6 +228,6 @@ def _apply(matrix: np.ndarray, values: np.ndarray, index: int) -> np.ndarray:
 def _product(matrix: Floats, values: Floats, index: int) -> Floats:
     """By the product rule."""
     found = _apply(matrix[:, :, :1], values, index)
-    if matrix.shape[2] > 1:
-        found[:, :, 1:] += _apply(matrix[:, :, 1:], values[:, :, :1], index)
-    return found
+    if matrix.shape[2] == 1:
+        return found
+    return added(found, np.s_[:, :, 1:], _apply(matrix[:, :, 1:], values[:, :, :1], index))

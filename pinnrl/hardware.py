@@ -1,0 +1,102 @@
+"""Where a run computes. It is set once around the run, since every layer would otherwise have to pass it on."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+DEVICES = ("auto", "cpu", "gpu")
+_WORTH_A_GPU = 2e6  # microseconds on one core; starting a GPU and compiling for it take several seconds
+
+
+class HardwareError(Exception):
+    """The device or the cluster that was asked for cannot be used."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+
+    def __str__(self) -> str:
+        return "error: {}\n  = fix: {}".format(*self.args)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "auto"
+    cluster: Any = None
+    is_worker: bool = False  # whose tasks are not spread any further
+    gpus_used: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise ValueError(f"the device must be one of {', '.join(DEVICES)}")
+
+    @property
+    def description(self) -> str:
+        return " and ".join(["CPU", *sorted(self.gpus_used)])
+
+
+_current: ContextVar[Hardware | None] = ContextVar("hardware", default=None)
+
+
+def current() -> Hardware:
+    return _current.get() or Hardware()
+
+
+@contextmanager
+def using(hardware: Hardware) -> Iterator[Hardware]:
+    token = _current.set(hardware)
+    try:
+        yield hardware
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def chosen(device: str, scheduler: str | None, say: Callable[[str], object]) -> Iterator[Hardware]:
+    """Refuses at once what cannot be had."""
+    with ExitStack() as stack:
+        hardware = stack.enter_context(using(Hardware(device)))
+        gpu_for(0)
+        if scheduler is not None:
+            from pinnrl.cluster import connected
+
+            hardware = stack.enter_context(using(Hardware(device, stack.enter_context(connected(scheduler, say)))))
+        yield hardware
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def gpu_for(effort: float) -> Any:
+    """The JAX device for a batch that takes one core about so many microseconds, or None for the CPU."""
+    device = current().device
+    if device == "cpu" or (device == "auto" and effort < _WORTH_A_GPU):
+        return None
+    if (gpu := find_gpu()) is None and device == "gpu":
+        fix = 'check the driver with `nvidia-smi` and run `pip install ".[cuda]"` in the checkout, or leave it out'
+        raise HardwareError("`--device gpu` was asked for, but JAX finds no GPU", fix)
+    return gpu
+
+
+def note_use(gpu: Any) -> None:
+    current().gpus_used.add(gpu.device_kind)
+
+
+def gpu_bytes(gpu: Any) -> int:
+    """What one batch may take."""
+    return (gpu.memory_stats() or {}).get("bytes_limit", 2**31) // 2
+
+
+@cache
+def find_gpu() -> Any:
+    if find_spec("jax_plugins"):  # without one there is none, which saves importing JAX
+        import jax
+
+        with suppress(RuntimeError):
+            return jax.devices("gpu")[0]
+    return None

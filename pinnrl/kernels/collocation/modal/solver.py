@@ -1,0 +1,90 @@
+"""Cuts a batch into parts that suit the processor's cache or a GPU's memory, and steps each."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinnrl import hardware
+from pinnrl.arrays import Floats, Indices, distinct_rows
+from pinnrl.kernels.collocation.layout import Layout
+from pinnrl.kernels.collocation.mesh import Line
+from pinnrl.kernels.collocation.modal.stepper import Stepping
+from pinnrl.kernels.collocation.modal.structure import Semilinear
+from pinnrl.kernels.collocation.modal.system import System
+from pinnrl.kernels.collocation.readings import Readings
+from pinnrl.kernels.job import Status
+from pinnrl.kernels.packing import power_of_two
+
+_ENTRIES_AT_ONCE = 12_000  # unknowns times columns
+_BYTES_AN_ENTRY = 2000  # on a GPU: every stage of every array, which may be complex
+_MOST_PROGRAMS = 32
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """On one mesh. The key is equal wherever the covariates and the mesh are."""
+
+    key: Hashable
+    layout: Layout
+    lines: Mapping[sp.Symbol, Line]
+    known: Mapping[sp.Symbol, Any]
+    readings: Readings
+    stepping: Stepping
+
+
+class ModalSolver:
+    def __init__(self, structure: Semilinear, parameters: Sequence[sp.Symbol]) -> None:
+        self._structure, self._parameters, self._programs = structure, parameters, dict[Hashable, Any]()
+
+    def solve(self, experiment: Experiment, points: Floats, members: Indices, gpu: Any) -> Iterator[tuple[int, Any]]:
+        """The outcomes of the members whose operators have sound eigenvectors."""
+        if gpu:
+            from pinnrl.kernels.collocation.modal.compiled import can_compile  # it imports JAX
+
+            if can_compile(self._structure):
+                yield from self._on_a_gpu(experiment, points, members, gpu)
+                return
+        entries = len(members) * experiment.layout.size * (1 + len(self._parameters))
+        for part in np.array_split(members, max(1, min(len(members), entries // _ENTRIES_AT_ONCE))):
+            for own, system in self._systems(experiment, points, part):
+                found = experiment.stepping.integrate(system, own, experiment.readings)
+                yield from zip(own, zip(*found, strict=True), strict=True)
+
+    def _on_a_gpu(self, experiment: Experiment, points: Floats, members: Indices, gpu: Any) -> Iterator[Any]:
+        """A derivative that needs its limit stalls there, so members that stall are left to the general solver."""
+        from pinnrl.kernels.collocation.modal.compiled import CompiledSteps
+
+        hardware.note_use(gpu)
+        values, stepping = experiment.readings.values, experiment.stepping
+        size = _BYTES_AN_ENTRY * (experiment.layout.size + values.shape[1]) * values.shape[2]
+        most = power_of_two(hardware.gpu_bytes(gpu) // size // 2 + 1)
+        for part in np.array_split(members, math.ceil(len(members) / most)):
+            for own, system in self._systems(experiment, points, part):
+                if experiment.key not in self._programs:
+                    self._programs = dict(list(self._programs.items())[-_MOST_PROGRAMS:])
+                    self._programs[experiment.key] = CompiledSteps(system, experiment.readings, stepping.norms)
+                found = self._programs[experiment.key].integrate(gpu, stepping, system, own, values, most)
+                outcomes = zip(own, zip(*found, strict=True), strict=True)
+                yield from (pair for pair in outcomes if pair[1][0] != Status.STALLED)
+
+    def _systems(self, experiment: Experiment, points: Floats, members: Indices) -> Iterator[tuple[Indices, System]]:
+        """A member that fails, or that needs complex numbers, must not change how the others are computed."""
+        layout, lines, known = experiment.layout, experiment.lines, experiment.known
+        try:
+            system = System(self._structure, layout, lines, known, self._parameters, points[members])
+            kinds = distinct_rows(system.oscillations.astype(float))[1]
+        except np.linalg.LinAlgError:
+            if len(members) == 1:
+                return
+            kinds = np.arange(len(members)) % 2
+        if kinds.any():
+            for kind in range(kinds.max() + 1):
+                yield from self._systems(experiment, points, members[kinds == kind])
+            return
+        span = system.time.upper - system.time.lower
+        if len(sound := np.flatnonzero(system.rounding * span < 1e-3 * experiment.stepping.tolerance)):
+            yield members[sound], system.of(sound)

@@ -1,0 +1,48 @@
+"""Compiles a JAX function for one device and one set of shapes, or loads it from the cache without tracing it."""
+
+import pickle
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+from jax.experimental import serialize_executable
+
+from pinnrl.files.cache import Entry
+
+
+class Executables:
+    """`key` stands for the function, and must differ wherever its traced program would."""
+
+    def __init__(self, key: object, function: Callable[..., Any], options: Mapping[str, Any] | None = None) -> None:
+        self._key, self._function = key, jax.jit(function, compiler_options=dict(options or {}))
+        self._loaded: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, device: Any, *arguments: Any) -> Any:
+        """Arrays that are on a device already must be on this one."""
+        shapes = device, *(leaf.shape for leaf in jax.tree.leaves(arguments))
+        with jax.enable_x64(True):
+            if shapes not in self._loaded:
+                with self._lock:
+                    self._loaded[shapes] = self._loaded.get(shapes) or self._load(device, shapes[1:], arguments)
+            return self._loaded[shapes](*arguments)
+
+    def _load(self, device: Any, shapes: object, arguments: tuple[Any, ...]) -> Any:
+        entry = Entry("kernels", (self._key, shapes, device.device_kind, device.client.platform_version))
+        if stored := entry.read():
+            code, inputs, outputs = pickle.loads(stored)
+            return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
+        compiled = self._function.lower(*on_device(arguments, device)).compile()
+        if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+            entry.write(pickle.dumps(serialize_executable.serialize(compiled)))
+        return compiled
+
+
+def cpu() -> Any:
+    return jax.devices("cpu")[0]
+
+
+def on_device(arrays: Any, device: Any) -> Any:
+    with jax.enable_x64(True):
+        return jax.device_put(arrays, device)

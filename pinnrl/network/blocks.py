@@ -1,0 +1,40 @@
+"""Points in blocks of a few sizes, on the device that trains."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from pinnrl import hardware
+from pinnrl.arrays import Floats
+from pinnrl.kernels.executables import cpu, on_device
+from pinnrl.kernels.packing import power_of_two
+
+BLOCK = 256
+
+
+def training_gpu() -> Any:
+    """Any training is long enough to be worth one."""
+    if gpu := hardware.gpu_for(np.inf):
+        hardware.note_use(gpu)
+    return gpu
+
+
+class Blocks:
+    """Of an array (derivative, point, feature). Small ones fit the CPU's cache; a GPU takes one large one."""
+
+    def __init__(self, array: Floats) -> None:
+        self._array, self.gpu = array, training_gpu()
+        self.device, self._size = (self.gpu, max(power_of_two(array.shape[1]), BLOCK)) if self.gpu else (cpu(), BLOCK)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Blocks, (self._array,)
+
+    @cached_property
+    def placed(self) -> list[Array]:
+        return on_device(self.alike(self._array), self.device)
+
+    def alike(self, array: Floats) -> list[Floats]:
+        padded = np.pad(array, [(0, 0), (0, -array.shape[1] % self._size), (0, 0)])
+        return np.split(padded, padded.shape[1] // self._size, axis=1)

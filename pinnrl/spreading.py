@@ -1,0 +1,229 @@
+"""Runs independent tasks in this process, on the other cores, or on a Dask cluster.
+
+A task is a function of its arguments alone, and callers cut work into tasks by the problem and never by the machine. So
+it does not matter where one runs, and results stay the same.
+"""
+
+import pickle
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from pinnrl import hardware
+from pinnrl.files.cache import code_digest
+from pinnrl.hardware import Hardware, HardwareError
+
+T = TypeVar("T")
+
+# In microseconds of one core, like every effort.
+_WORTH_STARTING, _WORTH_SENDING, _WORTH_A_THREAD = 1.5e6, 2e4, 1e3
+_MOST_PROCESSES = 8
+
+
+def spread(tasks: Sequence[Callable[[], T]], effort: float) -> Iterator[T]:
+    """Their results in order, from the cluster if there is one. `effort` is that of them all."""
+    if (here := hardware.current()).cluster:
+        return _noting(here.cluster.run([_Remote.of(task, here.device) for task in tasks]), here)
+    if hardware.gpu_for(effort):
+        return (task() for task in tasks)
+    return on_processes(tasks) if len(tasks) > 1 and is_shared(effort) else map(_here, tasks)
+
+
+def _noting(outcomes: Iterable[tuple[T, set[str]]], here: Hardware) -> Iterator[T]:
+    for result, gpus in outcomes:
+        here.gpus_used.update(gpus)
+        yield result
+
+
+def is_shared(effort: float) -> bool:
+    """Whether work is worth other processes: it must be long, and the run must have been long enough to start them."""
+    return not hardware.current().is_worker and _processes().are_worth(effort)
+
+
+def on_processes(tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+    """For work that holds Python's lock. This process works too, and does it all while the others start."""
+    # The first is kept, since a task that has been handed over cannot be taken back.
+    return _shared(tasks, [Future(), *(_processes().submit(_Remote.of(task, "cpu")) for task in tasks[1:])], _here)
+
+
+def _here(task: Callable[[], T]) -> T:
+    with hardware.using(replace(hardware.current(), device="cpu", cluster=None)):
+        return task()
+
+
+def on_threads(tasks: Sequence[Callable[[], T]], effort: float) -> list[T]:
+    """For work in compiled code."""
+    if len(tasks) < 2 or effort < _WORTH_A_THREAD or hardware.cores() < 2:
+        return [task() for task in tasks]
+    futures: list[Future] = [Future(), *(_threads().submit(copy_context().run, task) for task in tasks[1:])]
+    return list(_shared(tasks, futures, lambda task: task()))
+
+
+def _shared(tasks: Sequence[Callable[[], T]], futures: list[Future], run: Callable[..., T]) -> Iterator[T]:
+    """Runs each task that nobody else has begun. The first failure in their order is the one that is raised."""
+    waiting: deque[Future] = deque()
+    try:
+        for task, future in zip(tasks, futures, strict=True):
+            if future.cancel():
+                future = Future()
+                try:
+                    future.set_result(run(task))
+                except Exception as failure:
+                    future.set_exception(failure)
+            waiting.append(future)
+            if future.done() and future.exception():
+                break
+            while waiting and waiting[0].done():
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(hardware.cores() - 1)
+
+
+@dataclass(frozen=True)
+class _Remote(Generic[T]):
+    """A task with the state of the process that made it."""
+
+    task: Callable[[], T]
+    device: str
+    code: str
+    recursion_limit: int
+
+    @classmethod
+    def of(cls, task: Callable[[], T], device: str) -> "_Remote[T]":
+        return cls(task, device, code_digest(), sys.getrecursionlimit())
+
+    def __call__(self) -> tuple[T, set[str]]:
+        if self.code != code_digest():
+            raise HardwareError("a worker has another version of pinnrl", "install the same checkout on every worker")
+        sys.setrecursionlimit(max(self.recursion_limit, sys.getrecursionlimit()))
+        with hardware.using(Hardware(self.device, is_worker=True)) as used, np.errstate(all="ignore"), one_thread():
+            return self.task(), used.gpus_used
+
+
+class Rebuilt:
+    """Travels to a worker as the arguments that made it, and is made there once for all tasks."""
+
+    def __init__(self, *arguments: object) -> None:
+        self._recipe = type(self), arguments
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        import cloudpickle
+
+        return cloudpickle.dumps(self._recipe)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self._pickled,)
+
+
+@lru_cache(maxsize=4)
+def _rebuilt(pickled: bytes) -> Rebuilt:
+    kind, arguments = pickle.loads(pickled)
+    return kind(*arguments)
+
+
+class _Processes:
+    """A thread stands by each process, and takes a task only once its process has started."""
+
+    def __init__(self) -> None:
+        self._count, self._effort = min(hardware.cores(), _MOST_PROCESSES) - 1, 0.0
+        self._own, self._started = threading.local(), list[Any]()
+        self._drivers = ThreadPoolExecutor(max(self._count, 1), initializer=self._start)
+
+    def are_worth(self, effort: float) -> bool:
+        self._effort += effort
+        return self._count > 0 and effort > _WORTH_SENDING and self._effort > _WORTH_STARTING
+
+    def submit(self, remote: _Remote[T]) -> Future:
+        return self._drivers.submit(self._delegate, remote)
+
+    def _start(self) -> None:
+        from loky import ProcessPoolExecutor  # unlike Python's own, it does not run the user's script again
+
+        self._own.process = None
+        try:
+            process = ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"})
+            self._started.append(process)
+            process.submit(_prepare_a_worker).result()
+            self._own.process = process
+        except (OSError, RuntimeError):  # the system allows no further process, or this one is ending
+            pass
+
+    def _delegate(self, remote: _Remote[T]) -> T:
+        if self._own.process:
+            try:
+                return self._own.process.submit(remote).result()[0]
+            except BrokenExecutor:
+                if not self._started:
+                    raise
+                self._own.process = None
+        return remote()[0]
+
+    def stop(self) -> None:
+        while self._started:
+            self._started.pop().shutdown(kill_workers=True)
+
+
+@cache
+def _processes() -> _Processes:
+    # Python waits for all threads, and so for these processes' tasks, before it calls what `atexit` has.
+    threading._register_atexit((processes := _Processes()).stop)  # type: ignore[attr-defined]
+    return processes
+
+
+def _prepare_a_worker() -> None:
+    import gc
+    import os
+    import time
+    from importlib import import_module
+
+    def end_with(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with, args=(os.getppid(),), daemon=True).start()
+    gc.set_threshold(100_000)
+    import_module("pinnrl.analysis.numeric")
+
+
+_limit_lock, _limits = threading.Lock(), list[Any]()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For BLAS. Its idle threads spin on the cores that ours need, and their number changes the rounding."""
+    with _limit_lock:
+        _limits.append(None if _limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            if outermost := _limits.pop():
+                outermost.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  it has a BLAS of its own
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
