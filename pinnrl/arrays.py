@@ -41,3 +41,9 @@ def added(array: Any, index: Any, values: Any) -> Any:
         return array.at[index].add(values)
     array[index] += values
     return array
+
+
+def eigensystem(matrices: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """Values and vectors, in real numbers if all are real, which makes work with them several times quicker."""
+    values, vectors = np.linalg.eig(matrices)
+    return (values, vectors) if values.imag.any() else (values.real.copy(), vectors.real.copy())

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 DEVICES = ("auto", "cpu", "gpu")
-_WORTH_A_GPU = 2e6  # microseconds on one core; starting a GPU and compiling for it take several seconds
+_WORTH_A_GPU = 1.5e7  # microseconds on one core; starting a GPU and compiling for it take about as long
 
 
 class HardwareError(Exception):

@@ -30,11 +30,14 @@ _WORTH_STARTING, _WORTH_SENDING, _WORTH_A_THREAD = 1.5e6, 2e4, 1e3
 _MOST_PROCESSES = 8
 
 
-def spread(tasks: Sequence[Callable[[], T]], effort: float) -> Iterator[T]:
-    """Their results in order, from the cluster if there is one. `effort` is that of them all."""
+def spread(tasks: Sequence[Callable[[], T]], effort: float, gpu: object = None) -> Iterator[T]:
+    """Their results in order, from the cluster if there is one. `effort` is that of them all.
+
+    Tasks that would use a `gpu` take turns on it.
+    """
     if (here := hardware.current()).cluster:
         return _noting(here.cluster.run([_Remote.of(task, here.device) for task in tasks]), here)
-    if hardware.gpu_for(effort):
+    if gpu:
         return (task() for task in tasks)
     return on_processes(tasks) if len(tasks) > 1 and is_shared(effort) else map(_here, tasks)
 

@@ -1,5 +1,6 @@
 """Compiles specs for the command, once or whenever they change."""
 
+import math
 import pickle
 import sys
 import time
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pinnrl import hardware
 from pinnrl.cli.finished import Finished, Refused, Request, finish
 from pinnrl.cli.shared import INTERRUPTED, explained
 from pinnrl.files.cache import Entry as CacheEntry
@@ -130,7 +132,8 @@ def _outcomes(pending: Sequence[tuple[Job, "Checked"]]) -> Iterator[Finished | R
     if len(pending) == 1 or pending[0][0].is_watched:
         yield from (job.finish_here(checked) for job, checked in pending)
         return
-    outcomes = spread([partial(finish, checked, job.spec, job.request) for job, checked in pending], float("inf"))
+    tasks = [partial(finish, checked, job.spec, job.request) for job, checked in pending]
+    outcomes = spread(tasks, math.inf, hardware.gpu_for(math.inf))
     for done, (job, _) in enumerate(pending):
         with progress_bar() as progress:
             progress(printable(str(job.spec)), done, len(pending))

@@ -77,7 +77,8 @@ def find_intervals(
     progress("profile", 0, len(sides))
     intervals: list[Interval] = []
     # Another process would need its own copy of very many observations, and threads serve those well.
-    for found in spread(tasks, len(sides) * _SOLVES_A_PROFILE * effort * (model.size < _MOST_SENT)):
+    shared = len(sides) * _SOLVES_A_PROFILE * effort * (model.size < _MOST_SENT)
+    for found in spread(tasks, shared, model.predictor.gpu_for(effort)):
         intervals += found
         progress("profile", len(intervals), len(sides))
     return intervals

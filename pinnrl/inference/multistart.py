@@ -19,6 +19,7 @@ _RIVAL_DROP = 12.0
 _FEW_RIVALS, _MOST_RIVALS = 6, 24  # of a costly model, and of a cheap one
 _SAME_COST = 0.01
 _RIDGE = 1.0
+_COSTLY, _LAP = 500, 60  # the effort of a solve, and iterations
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def _polish(model: StatisticalModel, found: Minima, tolerance: float, effort: fl
     for _ in range(8):
         kept = _contenders(found, model.ranges, effort)
         before, model = model.resolution, refine(model, kept[0], accuracy_excess(model, tolerance), 2e6)
-        previous, found = found, minimise(model, kept, 1e-9 if model.is_solved else 1e-16, _iterations(effort))
+        previous, found = found, _pursued(model, kept, 1e-9 if model.is_solved else 1e-16, effort)
         if previous.cost.min() - found.cost.min() < _SAME_COST and model.resolution.key == before.key:
             break
     best = _nearest_of_the_best(model, found)
@@ -90,7 +91,7 @@ def find_rivals(resolved: Resolved, seed: int, progress: Progress) -> Floats:
     effort = model.effort(model.linearise(point))
     count = int(np.clip(_SEARCH_EFFORT / effort / 5, 2, 48))
     found = _search(model, point, count, effort, np.random.default_rng(seed), progress)
-    found = minimise(model, _contenders(found, model.ranges, effort), 1e-9, _iterations(effort))
+    found = _pursued(model, _contenders(found, model.ranges, effort), 1e-9, effort)
     return _rivals(resolved, found)[0]
 
 
@@ -109,6 +110,25 @@ def _iterations(effort: float) -> int:
     return int(np.clip(3e6 / effort, 60, 1500))
 
 
+def _pursued(
+    model: StatisticalModel, starts: Floats, tolerance: float, effort: float, settled: float = np.inf
+) -> Minima:
+    """Where solves are costly, a start that crawls is given up once it has no hope of beating one that has converged."""
+    iterations = _iterations(effort)
+    lap = iterations if effort < _COSTLY else min(iterations, _LAP)
+    found = minimise(model, starts, tolerance, lap)
+    going = np.flatnonzero(~(found.converged | found.is_blocked))
+    for laps_left in range(iterations // lap - 2, -1, -1):
+        if not len(going):
+            break
+        further = minimise(model, found.points[going], tolerance, lap)
+        hope = further.cost - 3 * laps_left * (found.cost[going] - further.cost)
+        found.take(going, further)
+        settled = found.cost[found.converged].min(initial=settled)
+        going = going[~(further.converged | further.is_blocked) & (hope < settled - _SAME_COST)]
+    return found
+
+
 def _search(
     model: StatisticalModel, given: Floats, count: int, effort: float, random: np.random.Generator, progress: Progress
 ) -> Minima:
@@ -124,8 +144,8 @@ def _search(
     unfinished = [member for member in np.argsort(found.cost, kind="stable") if not found.converged[member]]
     slow = np.array([m for rank, m in enumerate(unfinished) if rank <= count // 4 or m < len(given)], dtype=int)
     if len(slow):
-        further = minimise(model, found.points[slow], _SEARCH_TOLERANCE, _iterations(effort))
-        found.points[slow], found.cost[slow], found.converged[slow] = further.points, further.cost, further.converged
+        settled = found.cost[found.converged].min(initial=np.inf)
+        found.take(slow, _pursued(model, found.points[slow], _SEARCH_TOLERANCE, effort, settled))
     return found
 
 

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from pinnrl import hardware
 from pinnrl.arrays import Floats, Indices, Mask
 from pinnrl.inference.accuracy import Resolved, refine
 from pinnrl.inference.optimiser import Minima, minimise
@@ -52,12 +51,12 @@ def refit(
     drawn = draw_starts(model, int(min(_STARTS_EFFORT / effort / min(draws, 1000), 4)), np.random.default_rng(seed))
     total, entries = draws * effort * _SOLVES_A_DRAW, (model.count + model.size) * (1 + len(truth))
     at_once = np.clip(min(_ENTRIES_AT_ONCE / entries, max(_TASK_EFFORT / effort, 10)), 1, _AT_ONCE)
-    if model.predictor.can_use_a_gpu and hardware.gpu_for(total):
-        at_once = max(_ENTRIES_ON_A_GPU / entries, 1)
+    if gpu := model.predictor.gpu_for(min(draws, on_a_gpu := max(_ENTRIES_ON_A_GPU / entries, 1)) * effort):
+        at_once = on_a_gpu
     for _ in range(3):
         refits = partial(_refits, truth, seed, values, errors, threshold, [*rivals, *drawn])
         tasks = [partial(refits, model.afresh(), numbers) for numbers in in_parts(draws, at_once)]
-        found = gathered(tasks, total, partial(progress, "calibration: refitting"))
+        found = gathered(tasks, total, gpu, partial(progress, "calibration: refitting"))
         before, model = model.resolution.key, _accurate_at(model, found.estimates[~found.has_failed, : len(truth)])
         if model.resolution.key == before:
             break
@@ -68,10 +67,10 @@ def in_parts(draws: int, at_once: float) -> list[Indices]:
     return np.array_split(np.arange(draws), math.ceil(draws / at_once))
 
 
-def gathered(tasks: Sequence[Callable[[], Refits]], effort: float, show: Callable[[int, int], None]) -> Refits:
+def gathered(tasks: Sequence[Callable[[], Refits]], effort: float, gpu: object, show: Callable[[int, int], None]) -> Refits:
     parts = []
     show(0, len(tasks))
-    for part in spread(tasks, effort):
+    for part in spread(tasks, effort, gpu):
         parts.append(part)
         show(len(parts), len(tasks))
     return Refits(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Refits)))

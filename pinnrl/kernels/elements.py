@@ -7,7 +7,7 @@ from pinnrl.arrays import Floats, Indices
 
 NODE_COUNT = 8  # fills a vector register, and resolves a front with about two elements
 
-NODES = np.r_[-1.0, legendre.legroots(legendre.legder([0] * (NODE_COUNT - 1) + [1])), 1.0]
+NODES = np.r_[-1.0, legendre.legroots(legendre.legder([0] * (NODE_COUNT - 1) + [1])).real, 1.0]
 TO_MODES = np.linalg.inv(legendre.legvander(NODES, NODE_COUNT - 1))
 WEIGHTS = 2 * TO_MODES[0]
 SLOPES = legendre.legvander(NODES, NODE_COUNT - 2) @ legendre.legder(np.eye(NODE_COUNT)) @ TO_MODES

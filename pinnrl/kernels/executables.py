@@ -3,6 +3,7 @@
 import pickle
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from pinnrl.files.cache import Entry
 
 
 class Executables:
-    """`key` stands for the function, and must differ wherever its traced program would."""
+    """`key` stands for the function, and must differ wherever its traced program would. None has it traced."""
 
     def __init__(self, key: object, function: Callable[..., Any], options: Mapping[str, Any] | None = None) -> None:
         self._key, self._function = key, jax.jit(function, compiler_options=dict(options or {}))
@@ -21,7 +22,7 @@ class Executables:
 
     def __call__(self, device: Any, *arguments: Any) -> Any:
         """Arrays that are on a device already must be on this one."""
-        shapes = device, *(leaf.shape for leaf in jax.tree.leaves(arguments))
+        shapes = device, *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arguments))
         with jax.enable_x64(True):
             if shapes not in self._loaded:
                 with self._lock:
@@ -29,11 +30,13 @@ class Executables:
             return self._loaded[shapes](*arguments)
 
     def _load(self, device: Any, shapes: object, arguments: tuple[Any, ...]) -> Any:
-        entry = Entry("kernels", (self._key, shapes, device.device_kind, device.client.platform_version))
+        lowered = cache(lambda: self._function.lower(*on_device(arguments, device)))
+        key = lowered().as_text() if self._key is None else self._key
+        entry = Entry("kernels", (key, shapes, device.device_kind, device.client.platform_version))
         if stored := entry.read():
             code, inputs, outputs = pickle.loads(stored)
             return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
-        compiled = self._function.lower(*on_device(arguments, device)).compile()
+        compiled = lowered().compile()
         if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
             entry.write(pickle.dumps(serialize_executable.serialize(compiled)))
         return compiled

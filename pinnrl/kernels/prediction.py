@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pinnrl import hardware
 from pinnrl.arrays import Floats
 from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.probes import Fields, place_probes
@@ -51,9 +52,9 @@ class Predictor:
             probes = place_probes(problem, problem.evolution, outputs)
             self._solver, self._lookup = compiled.Solver(problem, problem.evolution, probes), probes.lookup
 
-    @property
-    def can_use_a_gpu(self) -> bool:
-        return self._solver is not None and self._solver.can_use_a_gpu
+    def gpu_for(self, effort: float) -> Any:
+        """The one that would solve a batch of this effort, if any."""
+        return hardware.gpu_for(effort) if self._solver and self._solver.can_use_a_gpu else None
 
     def coarsest(self) -> Resolution:
         return self._solver.coarsest() if self._solver else Resolution()

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from pinnrl.arrays import Floats, Indices
-from pinnrl.model.nodes import Larger, Switch, subexpressions
+from pinnrl.model.nodes import Larger, Less, Switch, subexpressions
 
 _LONG = 12
 Pair = tuple[sp.Expr, sp.Expr]  # a ramp or a switch, and its coefficient
@@ -37,20 +37,23 @@ class Table(NamedTuple):
 
 
 class Pieces(sp.Atom):
-    """At each knot, the slope changes by the sum of some symbols, given by their positions, times numbers."""
+    """At each knot, the slope changes by the sum of some symbols, given by their positions, times numbers.
+
+    With `is_slope`, the function is that slope.
+    """
 
     is_commutative = True
 
-    def __new__(cls, bends: tuple[tuple[float, tuple[tuple[int, float], ...]], ...]) -> "Pieces":
+    def __new__(cls, bends: tuple[tuple[float, tuple[tuple[int, float], ...]], ...], is_slope: bool) -> "Pieces":
         made = super().__new__(cls)
-        made.bends = bends
+        made.bends, made.is_slope = bends, is_slope
         return made
 
     def __getnewargs__(self) -> tuple:
-        return (self.bends,)
+        return self.bends, self.is_slope
 
     def _hashable_content(self) -> tuple:
-        return (self.bends,)
+        return self.bends, self.is_slope
 
     @cached_property
     def table(self) -> Table:
@@ -61,6 +64,7 @@ class Pieces(sp.Atom):
                 changes[row, index] = factor
         anchors, slopes = np.r_[knots[0], knots], _running_sums(changes)
         heights = _running_sums(np.r_[changes[:1], slopes[:-1] * np.diff(anchors)[:, None]])
+        heights, slopes = (slopes, 0 * slopes) if self.is_slope else (heights, slopes)
         is_used = (heights != 0) | (slopes != 0)
         symbols = np.argsort(~is_used, axis=1, kind="stable")[:, : is_used.sum(1).max()]
         return Table(knots, anchors, symbols, *(np.take_along_axis(part, symbols, 1) for part in (heights, slopes)))
@@ -97,27 +101,27 @@ def with_long_sums(expressions: Sequence[sp.Expr], linear_in: Container[sp.Symbo
 
 
 def _as_polyline(pairs: Sequence[Pair]) -> Polyline | None:
-    """If all are ramps in one argument, and their coefficients are sums of symbols times numbers."""
-    arguments, symbols, bends = set(), dict[sp.Symbol, int](), []
+    """If all are ramps in one argument, or all their slopes, and the coefficients are sums of symbols times numbers."""
+    kinds, symbols, bends = set(), dict[sp.Symbol, int](), []
     for ramp, coefficient in pairs:
-        terms = sp.Mul(*sp.Mul.make_args(coefficient)).as_coefficients_dict()
-        if not (isinstance(ramp, Larger) and ramp.args[1] == 0 and all(term.is_Symbol for term in terms)):
+        is_slope = isinstance(ramp, Switch) and isinstance(ramp.args[0], Less) and ramp.args[1:] == (0, 1)
+        inner, terms = ramp.args[0] if is_slope else ramp, sp.Mul(*sp.Mul.make_args(coefficient)).as_coefficients_dict()
+        if not ((is_slope or isinstance(ramp, Larger)) and inner.args[1] == 0 and all(t.is_Symbol for t in terms)):
             return None
-        shift, argument = ramp.args[0].as_coeff_Add()
-        arguments.add(argument)
+        shift, argument = inner.args[0].as_coeff_Add()
+        kinds.add((argument, is_slope))
         bends.append((-float(shift), tuple((symbols.setdefault(s, len(symbols)), float(f)) for s, f in terms.items())))
-    if len(arguments) > 1:
-        return None
-    return Polyline(Pieces(tuple(sorted(bends))), *arguments, *symbols, evaluate=False)
+    return Polyline(Pieces(tuple(sorted(bends)), is_slope), argument, *symbols, evaluate=False) if len(kinds) == 1 else None
 
 
 def polyline(pieces: Pieces, argument: Any, *symbols: Any) -> Any:
     """For NumPy."""
     table, stacked = pieces.table, np.stack(np.broadcast_arrays(*symbols), axis=-1)
     piece = np.searchsorted(table.knots, np.real(argument), side="right")
-    rank = max(stacked.ndim, np.ndim(piece) + 1)
-    stacked, chosen = (part.reshape((1,) * (rank - part.ndim) + part.shape) for part in (stacked, table.symbols[piece]))
-    return np.einsum("...k,...k->...", np.take_along_axis(stacked, chosen, -1), table.weights(piece, argument))
+    # Each place reads its few symbols by one flat index, whatever the two shapes broadcast to.
+    firsts = len(symbols) * np.arange(stacked.size // len(symbols)).reshape(stacked.shape[:-1])
+    terms = zip(np.moveaxis(table.symbols[piece], -1, 0), np.moveaxis(table.weights(piece, argument), -1, 0), strict=True)
+    return sum(stacked.take(firsts + chosen) * weight for chosen, weight in terms)
 
 
 def dot(*factors: Any) -> Any:

@@ -1,5 +1,6 @@
 """Evaluates SymPy expressions on NumPy or JAX arrays by walking their graph: no source code is generated."""
 
+import copy
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cache, partial, reduce
@@ -115,6 +116,23 @@ class Program:
     def __call__(self, values: Mapping[sp.Symbol, Any], operations: Operations | None = None) -> list[Any]:
         results = self._run(values, operations or numpy_operations(), lambda index, value: value)
         return [results[index] for index in self._outputs]
+
+    def given(self, values: Mapping[sp.Symbol, Any], operations: Operations) -> "Program":
+        """With everything that these values settle computed once."""
+        settled, rest = copy.copy(self), copy.copy(self)
+        settled._symbols = [pair for pair in self._symbols if pair[1] in values]
+        rest._symbols, settled._steps, rest._steps = [pair for pair in self._symbols if pair[1] not in values], [], []
+        is_open = {index for index, _ in rest._symbols}
+        for step in self._steps:
+            if is_open.isdisjoint(step[2]):
+                settled._steps.append(step)
+            else:
+                rest._steps.append(step)
+                is_open.add(step[0])
+        results = settled._run(values, operations, lambda index, value: value)
+        needed = {*self._outputs, *(argument for _, _, arguments in rest._steps for argument in arguments)}
+        rest._numbers = [value if index in needed else None for index, value in enumerate(results)]
+        return rest
 
     def roughly(self, values: Mapping[sp.Symbol, Any]) -> list[Any]:
         """The values with each operation rounded a little wrongly; the change shows what rounding costs."""

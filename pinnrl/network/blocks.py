@@ -14,9 +14,8 @@ from pinnrl.kernels.packing import power_of_two
 BLOCK = 256
 
 
-def training_gpu() -> Any:
-    """Any training is long enough to be worth one."""
-    if gpu := hardware.gpu_for(np.inf):
+def training_gpu(effort: float) -> Any:
+    if gpu := hardware.gpu_for(effort):
         hardware.note_use(gpu)
     return gpu
 
@@ -24,12 +23,13 @@ def training_gpu() -> Any:
 class Blocks:
     """Of an array (derivative, point, feature). Small ones fit the CPU's cache; a GPU takes one large one."""
 
-    def __init__(self, array: Floats) -> None:
-        self._array, self.gpu = array, training_gpu()
+    def __init__(self, array: Floats, effort: float = 0) -> None:
+        """`effort` is that of the whole training."""
+        self._array, self._effort, self.gpu = array, effort, training_gpu(effort)
         self.device, self._size = (self.gpu, max(power_of_two(array.shape[1]), BLOCK)) if self.gpu else (cpu(), BLOCK)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Blocks, (self._array,)
+        return Blocks, (self._array, self._effort)
 
     @cached_property
     def placed(self) -> list[Array]:

@@ -12,7 +12,7 @@ from pinnrl.network.setup import Setup
 
 def remembered(setup: Setup, what: object, compute: Callable[[], Any]) -> Any:
     """The result as JSON has it, whether or not it was computed now."""
-    resolved, gpu = setup.resolved, training_gpu()
+    resolved, gpu = setup.resolved, training_gpu(setup.effort)
     values = setup.seed, resolved.point.tolist(), resolved.comparison.tolerance, gpu and gpu.device_kind
     entry = Entry("networks", (fingerprint(resolved.model.problem), setup.options, values, what))
     if (text := entry.read()) is None:

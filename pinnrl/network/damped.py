@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve
+from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg import blas, lapack
 
 from pinnrl.arrays import Floats
@@ -47,6 +47,21 @@ class _InLapack:
         if self._is_wide:
             return lambda rows: jacobian.T @ lapack.dpotrs(factor, rows)[0]
         return lambda rows: lapack.dpotrs(factor, jacobian.T @ rows)[0]
+
+    def following(self, count: int) -> Callable[[float], Floats]:
+        """For a damping, how the vector follows its first entries. Their columns join the QR, which keeps every digit."""
+        jacobian, size = self._jacobian, self._jacobian.shape[1]
+        ordered = np.zeros((max(jacobian.shape), size), order="F")
+        ordered[: len(jacobian), :-count], ordered[: len(jacobian), -count:] = jacobian[:, count:], jacobian[:, :count]
+        largest = np.linalg.norm(ordered[:, :-count], axis=0).max()
+        triangle = lapack.dgeqrt(min(64, size), ordered, overwrite_a=True)[0][:size]
+
+        def solve(damping: float) -> Floats:
+            ridge = np.sqrt(damping) * largest * np.eye(size - count, size, order="F")
+            damped = lapack.dtpqrt(size - count, min(32, size), triangle, ridge, overwrite_b=True)[0]
+            return np.r_[np.eye(count), -lapack.dtrtrs(damped[:-count, :-count], damped[:-count, -count:])[0]]
+
+        return solve
 
     def _factor(self, damping: float) -> Floats:
         size = self._tall.shape[1]
@@ -92,6 +107,13 @@ class _OnGpu:
 
         return solve
 
+    def following(self, count: int) -> Callable[[float], Floats]:
+        def solve(damping: float) -> Floats:
+            with jax.enable_x64(True):
+                return np.r_[np.eye(count), np.asarray(_following(self._jacobian, damping, count))]
+
+        return solve
+
     @cached_property
     def _tall(self) -> Array:
         return self._jacobian.T if self._is_wide else self._jacobian
@@ -116,6 +138,14 @@ def _cholesky(gram: Array, ridge: float) -> tuple[Any, Any]:
 @jax.jit
 def _stacked_qr(tall: Array, ridge: float) -> Array:
     return jnp.linalg.qr(jnp.concatenate([tall, jnp.sqrt(ridge) * jnp.eye(tall.shape[1])]), mode="r")
+
+
+@jax.jit(static_argnums=2)
+def _following(jacobian: Array, damping: float, count: int) -> Array:
+    size, largest = jacobian.shape[1], jnp.linalg.norm(jacobian[:, count:], axis=0).max()
+    stacked = jnp.concatenate([jnp.roll(jacobian, -count, 1), jnp.sqrt(damping) * largest * jnp.eye(size - count, size)])
+    triangle = jnp.linalg.qr(stacked, mode="r")
+    return -solve_triangular(triangle[:-count, :-count], triangle[: size - count, -count:])
 
 
 @jax.jit(static_argnums=3)

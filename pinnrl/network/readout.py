@@ -25,6 +25,7 @@ class Network:
     perceptron: Perceptron
     offsets: Floats
     scales: Floats
+    effort: float  # of training it, which decides the device
 
     def formula(self, expression: sp.Expr) -> Formula:
         return Formula(expression, [*self.domain.statement.jets, *(p.symbol for p in self.problem.parameters)])
@@ -39,7 +40,7 @@ class Network:
 
     def states(self, weights: Floats, places: Places) -> Floats:
         count = len(next(iter(places.values())))
-        features = Blocks(self.domain.features(places, count))
+        features = Blocks(self.domain.features(places, count), self.effort)
         return self.offsets + self.scales * self.perceptron.jets(weights, features)[0, :count]
 
 
@@ -65,7 +66,7 @@ class Readout:
         self.rows = [slice(end - len(group.factors), end) for end, group in zip(ends, groups, strict=True)]
         self.size = ends[-1]
         features = [network.domain.features(group.places, len(group.factors)) for group in groups]
-        self.features = Blocks(np.concatenate(features, axis=1))
+        self.features = Blocks(np.concatenate(features, axis=1), network.effort)
 
     def jets(self, weights: Floats) -> Floats:
         return self.network.perceptron.jets(weights, self.features)[:, : self.size]

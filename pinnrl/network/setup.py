@@ -20,6 +20,7 @@ TERMS = ("residual", "initial", "boundary", "data")
 _USUAL_ACCURACY = 3e-7
 _POINTS = {1: 250, 2: 1000, 3: 2500, 4: 4000}  # by the number of axes
 _TARGET_EFFORT = 5e5
+_USUAL_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -111,12 +112,18 @@ class Setup:
         statement = self.domain.statement
         return int(self.options.points or _POINTS[len(statement.axes)] * len(statement.experiments) ** 0.7)
 
+    @property
+    def effort(self) -> float:
+        statement = self.domain.statement
+        weights = Perceptron(self.first_sizes, statement.derivatives).count
+        return _USUAL_STEPS * step_effort(self.first_points * len(statement.states), weights)
+
     def network(self, sizes: tuple[int, ...]) -> Network:
         values = self.reference.values
         offsets, halves = values.mean(0), np.ptp(values, axis=0) / 2
         scales = np.where(halves > 1e-9 * np.abs(offsets), halves, np.where(offsets == 0, 1, np.abs(offsets)))
         perceptron = Perceptron(tuple(sizes), self.domain.statement.derivatives)
-        return Network(self.resolved.model.problem, self.domain, perceptron, offsets, scales)
+        return Network(self.resolved.model.problem, self.domain, perceptron, offsets, scales, self.effort)
 
     def collocation(self, sizes: tuple[int, ...], points: int) -> Collocation:
         return Collocation.of(self.network(sizes), self.reference, self.chart.point, points, self.options.weights)

@@ -1,12 +1,11 @@
 """How the trained weights follow the parameters, by the implicit-function theorem on the Gauss-Newton Hessian."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from pinnrl.arrays import Floats
+from pinnrl.network.damped import damped_system
 from pinnrl.network.loss import Loss
 from pinnrl.network.readout import Readout
 
@@ -19,29 +18,13 @@ def tangent(loss: Loss, vector: Floats, damping: float) -> tuple[Floats, Floats]
     """The change of the whole vector with each parameter's place, and that of the loss's rows."""
     if is_large(loss, vector):
         return _without_a_matrix(loss, vector)
-    jacobian = loss.linearised(vector)[1]
-    found = _following(jacobian, len(loss.chart.point))(damping)
-    return found, jacobian @ found
+    system = damped_system(loss, vector, *loss.with_slopes(vector)[1:])
+    found = system.following(len(loss.chart.point))(damping)
+    return found, system.times(found)
 
 
 def is_large(loss: Loss, vector: Floats) -> bool:
     return max(loss.physics.size + loss.outputs.size, len(vector)) * len(vector) > _MOST_ENTRIES
-
-
-def _following(jacobian: Floats, count: int) -> Callable[[float], Floats]:
-    """For a damping. The parameters' columns go through the QR factorisation too, which keeps every digit."""
-    size = jacobian.shape[1]
-    ordered = np.zeros((max(jacobian.shape), size), order="F")
-    ordered[: len(jacobian), :-count], ordered[: len(jacobian), -count:] = jacobian[:, count:], jacobian[:, :count]
-    largest = np.linalg.norm(ordered[:, :-count], axis=0).max()
-    triangle = lapack.dgeqrt(min(64, size), ordered, overwrite_a=True)[0][:size]
-
-    def solve(damping: float) -> Floats:
-        ridge = np.sqrt(damping) * largest * np.eye(size - count, size, order="F")
-        damped = lapack.dtpqrt(size - count, min(32, size), triangle, ridge, overwrite_b=True)[0]
-        return np.r_[np.eye(count), -lapack.dtrtrs(damped[:-count, :-count], damped[:-count, -count:])[0]]
-
-    return solve
 
 
 def best_tangent(loss: Loss, vector: Floats, fresh: Readout) -> tuple[Floats, float]:
@@ -49,7 +32,7 @@ def best_tangent(loss: Loss, vector: Floats, fresh: Readout) -> tuple[Floats, fl
     loss, (point, weights) = replace(loss, model=None), loss.split(vector)
     if is_large(loss, vector):
         return _without_a_matrix(loss, vector)[0], _DAMPINGS[2]
-    found = list(map(_following(loss.linearised(vector)[1], len(point)), _DAMPINGS))
+    found = list(map(damped_system(loss, vector, *loss.with_slopes(vector)[1:]).following(len(point)), _DAMPINGS))
     slopes = fresh.with_slopes(point, fresh.jets(weights))[1]
     stretch = np.r_[loss.chart.stretch(point), np.ones(len(weights))]
     misses = [

@@ -44,7 +44,8 @@ def run(fit: NetworkFit, draws: float = 100, level: float = 0.95, threshold: str
         model = with_each_replicate(fit.fitted.setup.model).afresh()
         retrain = partial(_retrained, fit.fitted.prepared(), model, study.values, study.sd, cutoff)
         tasks = [partial(retrain, numbers) for numbers in in_parts(count, _AT_ONCE)]
-        return asdict(gathered(tasks, count * _USUAL_EFFORT, partial(study.progress, "pinn.calibration: retraining")))
+        show = partial(study.progress, "pinn.calibration: retraining")
+        return asdict(gathered(tasks, count * _USUAL_EFFORT, fit.fitted.loss.physics.features.gpu, show))
 
     stored = remembered(fit.fitted.setup, ("calibration", count, cutoff), refit)
     return NetworkCalibration(

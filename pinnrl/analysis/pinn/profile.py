@@ -87,7 +87,7 @@ def _intervals(fit: NetworkFit, threshold: float) -> list[dict[str, Any]]:
     tasks = [partial(_interval, fitted, point, target, threshold) for target in profiled]
     try:
         study.progress("pinn.profile: retraining", 0, len(tasks))
-        for interval in spread(tasks, len(tasks) * _USUAL_EFFORT):
+        for interval in spread(tasks, len(tasks) * _USUAL_EFFORT, fitted.loss.physics.features.gpu):
             found.append(asdict(interval))
             study.progress("pinn.profile: retraining", len(found), len(tasks))
     except BetterOptimum:

@@ -24,8 +24,21 @@ class Discrete:
     def __init__(
         self, layout: Layout, lines: Mapping[sp.Symbol, Line], known: dict[sp.Symbol, Any], columns: int
     ) -> None:
-        self.layout, self.lines, self.known, self.columns = layout, lines, known, columns
+        self.layout, self.lines, self.columns = layout, lines, columns
+        self.assume(known)
         self.placed = {term: term.place(lines, dict(self._weights(term))) for term in layout.terms}
+
+    def assume(self, known: dict[sp.Symbol, Any]) -> None:
+        """The parameters, covariates and records from now on."""
+        self.known, self._programs = known, dict[tuple[Term, bool], Program]()
+
+    def _program(self, term: Term, of_slopes: bool) -> Program:
+        """Without what neither the state nor the time changes."""
+        if (term, of_slopes) not in self._programs:
+            known = {name: real_value(value) for name, value in self.known.items()} if of_slopes else self.known
+            program = term.formulas.slope_program if of_slopes else term.formulas.program
+            self._programs[term, of_slopes] = program.given({**known, **self.placed[term].values}, operations())
+        return self._programs[term, of_slopes]
 
     def value_of(self, expressions: Program) -> np.ndarray:
         """Of expressions in the parameters and covariates, as (expression, column)."""
@@ -47,9 +60,9 @@ class Discrete:
             yield axis, weights * (1.0 if is_inside else np.nan)
 
     def residual(self, moment: Mapping[sp.Symbol, Any], state: Floats, rates: Floats, pace: Any = 1.0) -> Floats:
-        known, total = {**self.known, **moment}, np.zeros((*state.shape[:2], max(self.columns - 1, 1)), complex)
+        total = np.zeros((*state.shape[:2], max(self.columns - 1, 1)), complex)
         for term, placed in self.placed.items():
-            found = term.evaluate(term.formulas.program, placed, known, state, rates, pace)
+            found = term.evaluate(self._program(term, False), placed, moment, state, rates, pace)
             for rows, value in zip(term.rows, found, strict=True):
                 if term.gather:
                     summed = tuple(i for i, size in enumerate(term.shape) if rows.shape[i] != size)
@@ -63,11 +76,11 @@ class Discrete:
 
     def slopes(self, moment: Mapping[sp.Symbol, Any], state: Floats, rates: Floats) -> Slopes:
         """At one state, without its sensitivities."""
-        known = {name: real_value(value) for name, value in {**self.known, **moment}.items()}
+        known = {name: real_value(value) for name, value in moment.items()}
         found: Slopes = {}
         for term, placed in self.placed.items():
             values = term.evaluate(
-                term.formulas.slope_program, placed, known, state[:, None, None], rates[:, None, None], 1.0
+                self._program(term, True), placed, known, state[:, None, None], rates[:, None, None], 1.0
             )
             found[term] = {}
             for (index, jet), value in zip(term.formulas.slopes, values, strict=True):

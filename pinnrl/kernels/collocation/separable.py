@@ -10,7 +10,7 @@ from functools import lru_cache, reduce
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, eigensystem
 from pinnrl.kernels.collocation.direct import Singular, Solve
 from pinnrl.kernels.collocation.discrete import Discrete, Slopes
 from pinnrl.kernels.collocation.layout import Compiled, Layout
@@ -79,7 +79,7 @@ def _diagonalised(operator: bytes, conditions: bytes, elements: int, modes: int)
     try:
         inverse = np.linalg.inv(change / sizes[:, None]) / sizes
         changed = np.frombuffer(operator).reshape(inside, size) @ inverse
-        eigenvalues, vectors = np.linalg.eig(changed[:, :inside])
+        eigenvalues, vectors = eigensystem(changed[:, :inside])
     except np.linalg.LinAlgError:
         raise Singular from None
     if np.linalg.cond(vectors) > _WORST_CONDITION:

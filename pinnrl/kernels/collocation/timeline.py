@@ -60,8 +60,9 @@ def _read(readings: Readings, latest: float, start: Any, length: Any, state: Flo
 def _start(integrator: Integrator, start: np.ndarray, needs_settling: bool) -> None:
     discrete, compiled = integrator.discrete, integrator.discrete.layout.compiled
     steady: Mapping[sp.Symbol, sp.Expr] | None = compiled.general.steady
-    known, now = dict(discrete.known), float(start.real[0])
-    discrete.known |= zip(steady or (), discrete.value_of(Program((steady or {}).values())), strict=True)
+    known, now = discrete.known, float(start.real[0])
+    if steady:
+        discrete.assume(known | dict(zip(steady, discrete.value_of(Program(steady.values())), strict=True)))
     for name, formulas in compiled.starts.items():
         value = discrete.project(name, formulas, integrator.moment(start, now), integrator.state)
         integrator.state[discrete.layout.fields[name].rows] = value
@@ -72,7 +73,7 @@ def _start(integrator: Integrator, start: np.ndarray, needs_settling: bool) -> N
         if needs_settling:
             integrator.settle(start, now)
         _wait(integrator, start)
-    discrete.known = known
+    discrete.assume(known)
 
 
 def _wait(integrator: Integrator, start: np.ndarray) -> None:

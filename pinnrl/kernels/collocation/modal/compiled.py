@@ -13,16 +13,15 @@ from pinnrl.kernels.collocation.modal.structure import Semilinear
 from pinnrl.kernels.collocation.modal.system import System
 from pinnrl.kernels.collocation.norms import Norms
 from pinnrl.kernels.collocation.readings import Readings, Sited
-from pinnrl.kernels.executables import on_device
+from pinnrl.kernels.executables import Executables
 from pinnrl.kernels.operations import operations
-from pinnrl.kernels.packing import power_of_two
 
-_BATCH_CLASSES = (1, 8, 64)  # each size is compiled
+_SIZE_RATIO = 16  # between the sizes of batch, each of which is compiled
 
 
 def can_compile(structure: Semilinear) -> bool:
     given = (value for own in structure.along for along in own for *_, value in along.conditions if value)
-    return all(formula.needs_only(operations()) for formula in (*structure.sources, *given))
+    return all(formula.needs_only(operations()) for formula in (*structure.sources, *structure.starts, *given))
 
 
 class CompiledSteps:
@@ -30,26 +29,26 @@ class CompiledSteps:
 
     def __init__(self, system: System, readings: Readings, norms: Norms) -> None:
         self._system, self._readings, self._sited = system, readings, list(readings.by_site())
-        self._norms, self._run = norms, jax.jit(self._integrate)
+        self._norms, self._run = norms, Executables(None, self._integrate)
 
     def integrate(
         self, device: Any, stepping: Stepping, system: System, members: Indices, values: Any, most: int
     ) -> Outcome:
         """Fills the members' rows of `values`. Places that are left over in the batch never begin."""
-        count = len(members)
-        size = min(next((size for size in _BATCH_CLASSES if size >= count), power_of_two(count)), most)
-        system = system.of(np.arange(size) % count)
-        state = stepping.begin(system)._replace(is_going=np.arange(size) < count)
+        count, size = len(members), most
+        while size // _SIZE_RATIO >= count:
+            size //= _SIZE_RATIO
+        arrays = system.of(np.arange(size) % count).arrays
         budget = stepping.stops, np.float64(stepping.tolerance), np.int64(stepping.most_steps)
-        with jax.enable_x64(True):
-            outcome, found = jax.device_get(self._run(*on_device((system.arrays, state, budget), device)))
+        outcome, found = jax.device_get(self._run(device, arrays, np.arange(size) < count, budget))
         for sited, own in zip(self._sited, found, strict=True):
             values[members[:, None], sited.probes] = own[:count]
         return Outcome._make(part[:count] for part in outcome)
 
-    def _integrate(self, arrays: Any, state: State, budget: tuple[Array, Array, Array]) -> tuple[Outcome, list[Array]]:
+    def _integrate(self, arrays: Any, is_going: Array, budget: tuple[Array, Array, Array]) -> tuple[Outcome, list[Array]]:
         system = self._system.traced(arrays, operations(), lambda value: jax.tree.map(jnp.asarray, value))
         stepping = Stepping(self._norms, *budget, lax.while_loop)
+        state = stepping.begin(system)._replace(is_going=is_going)
 
         def advance(carry: tuple[State, Array, list[Array]]) -> tuple[State, Array, list[Array]]:
             state, step = stepping.step(system, carry[0])

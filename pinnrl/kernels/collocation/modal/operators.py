@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, Indices, eigensystem
 from pinnrl.kernels.collocation.complex_step import operations, to_columns
 from pinnrl.kernels.collocation.layout import ENDS
 from pinnrl.kernels.collocation.mesh import POINTS, Line, Points, gauss, reference
@@ -18,16 +18,39 @@ _VALUE = Linear((0,), Program([sp.S.One]))
 
 
 class Operator(NamedTuple):
-    """Matrices are (member, 1, column, row, row), and have one column if no parameter changes them."""
+    """Matrices are (member, 1, column, row, row). They have one column if no parameter changes them, and then one
+    member if the modes are fixed.
+    """
 
     eigenvalues: np.ndarray  # (member, mode)
     rounding: Floats  # (member,): the error of the slow ones; infinite if any grows, or there are too few
     to_modes: np.ndarray
     from_modes: np.ndarray
-    coupling: np.ndarray  # for each parameter, what the state's modes add to the rates of its sensitivity
+    # For each parameter, what the state's modes add to the rates of its sensitivity; (member, parameter, mode) if each
+    # mode adds only to its own.
+    coupling: np.ndarray
     forcing: Floats  # the conditions' values -> rates at the points
     expansion: Floats  # values at the points -> coefficients
     lift: Floats  # the conditions' values -> coefficients
+
+    def of(self, members: Indices) -> "Operator":
+        shared = ("to_modes", "from_modes", "expansion", "lift") if self.coupling.ndim == 3 else ()
+        return self._replace(**{name: part[members] for name, part in self._asdict().items() if name not in shared})
+
+    def times(self, multiple: Floats) -> "Operator":
+        """A fixed one, for each member's multiple (member, column)."""
+        eigenvalues = multiple[:, :1] * self.eigenvalues
+        return self._replace(
+            eigenvalues=eigenvalues,
+            rounding=_rounding(eigenvalues, self.to_modes),
+            coupling=multiple[:, 1:, None] * self.eigenvalues,
+            forcing=multiple[:, None, :, None, None] * self.forcing,
+        )
+
+
+def _rounding(eigenvalues: np.ndarray, to_modes: np.ndarray) -> Floats:
+    rounding = 1e-16 * np.abs(eigenvalues).max(1) * np.abs(to_modes).sum(-1).max((1, 2, 3))
+    return np.where(eigenvalues.real.max(1) <= 1e3 * rounding, rounding, np.inf)
 
 
 def operator_along(
@@ -58,13 +81,13 @@ def operator_along(
     change = np.concatenate([np.broadcast_to(part, (*leading, *part.shape[2:])) for part in parts], axis=2)
     sizes, inside = np.abs(change.real).sum(-1, keepdims=True), line.count * POINTS
     inverse = (np.linalg.inv(change / sizes) / sizes.swapaxes(2, 3))[..., : inside + len(along.conditions)]
-    matrix, inverse = (
-        _in_columns(m, members) for m in (rows(along.operator, everywhere, gauss(POINTS)) @ inverse, inverse)
-    )
-    eigenvalues, vectors = np.linalg.eig(matrix[:, :, :1, :, :inside])
+    operator = rows(along.operator, everywhere, gauss(POINTS)) @ inverse
+    if not along.is_fixed:
+        operator = operator * np.asarray(along.multiple.traced(known, operations())[0])[..., None]
+    matrix, inverse = _in_columns(operator, members), _in_columns(inverse, members)
+    eigenvalues, vectors = eigensystem(matrix[:, :, :1, :, :inside])
     eigenvalues, to_modes = eigenvalues[:, 0, 0], np.linalg.inv(vectors)
-    rounding = 1e-16 * np.abs(eigenvalues).max(1) * np.abs(to_modes).sum(-1).max((1, 2, 3))
-    rounding[eigenvalues.real.max(1) > 1e3 * rounding] = np.inf
+    rounding = _rounding(eigenvalues, to_modes)
     coupling = to_modes @ matrix[:, :, 1:, :, :inside] @ vectors
     return Operator(
         eigenvalues, rounding, to_modes, vectors, coupling, matrix[..., inside:], *np.split(inverse, [inside], axis=-1)

@@ -1,8 +1,8 @@
 """Cuts a batch into parts that suit the processor's cache or a GPU's memory, and steps each."""
 
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from pinnrl import hardware
 from pinnrl.arrays import Floats, Indices, distinct_rows
 from pinnrl.kernels.collocation.layout import Layout
 from pinnrl.kernels.collocation.mesh import Line
+from pinnrl.kernels.collocation.modal.operators import Operator
 from pinnrl.kernels.collocation.modal.stepper import Stepping
-from pinnrl.kernels.collocation.modal.structure import Semilinear
+from pinnrl.kernels.collocation.modal.structure import Along, Semilinear
 from pinnrl.kernels.collocation.modal.system import System
 from pinnrl.kernels.collocation.readings import Readings
 from pinnrl.kernels.job import Status
@@ -21,7 +22,8 @@ from pinnrl.kernels.packing import power_of_two
 
 _ENTRIES_AT_ONCE = 12_000  # unknowns times columns
 _BYTES_AN_ENTRY = 2000  # on a GPU: every stage of every array, which may be complex
-_MOST_PROGRAMS = 32
+_ENTRIES_ON_A_GPU = 2**24  # enough to keep one busy
+_MOST_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,18 @@ class Experiment:
     stepping: Stepping
 
 
+@dataclass
+class _Kept:
+    """For one experiment on one mesh."""
+
+    operators: dict[Along, Operator] = field(default_factory=dict)
+    program: Any = None
+
+
 class ModalSolver:
     def __init__(self, structure: Semilinear, parameters: Sequence[sp.Symbol]) -> None:
-        self._structure, self._parameters, self._programs = structure, parameters, dict[Hashable, Any]()
+        self._structure, self._parameters = structure, parameters
+        self._kept = lru_cache(maxsize=_MOST_KEPT)(lambda key: _Kept())
 
     def solve(self, experiment: Experiment, points: Floats, members: Indices, gpu: Any) -> Iterator[tuple[int, Any]]:
         """The outcomes of the members whose operators have sound eigenvectors."""
@@ -60,22 +71,21 @@ class ModalSolver:
 
         hardware.note_use(gpu)
         values, stepping = experiment.readings.values, experiment.stepping
-        size = _BYTES_AN_ENTRY * (experiment.layout.size + values.shape[1]) * values.shape[2]
-        most = power_of_two(hardware.gpu_bytes(gpu) // size // 2 + 1)
-        for part in np.array_split(members, math.ceil(len(members) / most)):
+        entries, kept = (experiment.layout.size + values.shape[1]) * values.shape[2], self._kept(experiment.key)
+        most = power_of_two(min(hardware.gpu_bytes(gpu) // _BYTES_AN_ENTRY, _ENTRIES_ON_A_GPU) // entries // 2 + 1)
+        for part in np.split(members, range(most, len(members), most)):
             for own, system in self._systems(experiment, points, part):
-                if experiment.key not in self._programs:
-                    self._programs = dict(list(self._programs.items())[-_MOST_PROGRAMS:])
-                    self._programs[experiment.key] = CompiledSteps(system, experiment.readings, stepping.norms)
-                found = self._programs[experiment.key].integrate(gpu, stepping, system, own, values, most)
+                kept.program = kept.program or CompiledSteps(system, experiment.readings, stepping.norms)
+                found = kept.program.integrate(gpu, stepping, system, own, values, most)
                 outcomes = zip(own, zip(*found, strict=True), strict=True)
                 yield from (pair for pair in outcomes if pair[1][0] != Status.STALLED)
 
     def _systems(self, experiment: Experiment, points: Floats, members: Indices) -> Iterator[tuple[Indices, System]]:
         """A member that fails, or that needs complex numbers, must not change how the others are computed."""
         layout, lines, known = experiment.layout, experiment.lines, experiment.known
+        fixed = self._kept(experiment.key).operators
         try:
-            system = System(self._structure, layout, lines, known, self._parameters, points[members])
+            system = System(self._structure, layout, lines, known, self._parameters, points[members], fixed)
             kinds = distinct_rows(system.oscillations.astype(float))[1]
         except np.linalg.LinAlgError:
             if len(members) == 1:

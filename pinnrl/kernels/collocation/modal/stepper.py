@@ -81,15 +81,15 @@ class Stepping:
 
     def begin(self, system: System) -> State:
         values, span = system.start(), system.time.upper - system.time.lower
-        amplitudes, count = system.to_modes(values), len(values)
-        roughness = np.zeros((count, self.norms.elements))
+        xp, amplitudes, count = namespace(values), system.to_modes(values), len(values)
+        roughness = xp.zeros((count, self.norms.elements))
         return State(
-            Outcome(np.zeros(count, int), np.full(count, self.stops[0]), np.zeros(count), roughness),
-            np.ones(count, bool),
-            np.ones(count, int),
-            np.full(count, span / 50),
-            np.full(count, np.inf),
-            np.zeros_like(amplitudes).repeat(len(TABLEAU.nodes), axis=2),
+            Outcome(xp.zeros(count, int), xp.full(count, self.stops[0]), xp.zeros(count), roughness),
+            xp.ones(count, bool),
+            xp.ones(count, int),
+            xp.full(count, span / 50),
+            xp.full(count, np.inf),
+            xp.zeros_like(amplitudes).repeat(len(TABLEAU.nodes), axis=2),
             amplitudes,
             values,
             system.sizes(values),
@@ -157,13 +157,13 @@ class Stepping:
         length, reach = step.reshape(shape), 1 + nodes[:, None] * (step / state.last_step)[:, None, None]
         guess = _mixed(((reach ** np.arange(1, len(nodes) + 1) - 1) @ TABLEAU.powers)[:, None], state.last_stages)
         first, later = ((moment[0][:, part], moment[1]) for part in (slice(1), slice(1, None)))
-        eigenvalues = system.eigenvalues()
+        eigenvalues, couplings = system.diagonals()
 
         def rates(moment: Moment, amplitudes: np.ndarray, values: Floats, forcing: Any) -> tuple[np.ndarray, list]:
             """Without the operators themselves."""
             sources, slopes = system.sources(moment, values)
             found = system.to_modes(sources if forcing is None else sources + forcing)
-            return system.with_coupling(found, amplitudes), slopes
+            return system.with_coupling(found, amplitudes, couplings), slopes
 
         at_start, slopes = rates(first, state.amplitudes, state.values, system.forcing(first))
         slopes = [xp.broadcast_to(slope, state.values[:, 0, :, :1].shape).reshape(len(step), -1) for slope in slopes]

@@ -22,13 +22,20 @@ class Linear:
 
     orders: tuple[int, ...]
     factors: Program
+    is_fixed: bool = True  # no parameter changes them
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Along:
     operator: Linear
+    multiple: Formula  # of the operator; it is a function of the parameters alone
     conditions: Sequence[tuple[int, Linear, Formula | None]]  # at that end, the sum has this value, or else zero
     continuous: Sequence[Linear]
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether all parameter values have the same modes."""
+        return all(each.is_fixed for each in (self.operator, *(own for _, own, _ in self.conditions), *self.continuous))
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,9 @@ class _Splitter:
                 raise _NotSemilinear
             own, rest = [], residual.xreplace({rate: sp.S.Zero})
             for axis in self._axes:
-                operator, rest = self._linear(rest, name, axis, -1 / mass, lowest=1)
-                own.append(Along(operator, self._conditions(name, axis), self._continuous(name, axis)))
+                operator, multiple, rest = self._linear(rest, name, axis, -1 / mass, lowest=1)
+                edges = self._conditions(name, axis), self._continuous(name, axis)
+                own.append(Along(operator, self._formula(multiple, ()), *edges))
             along.append(own)
             sources.append(self._formula(-rest / mass, jets))
         starts = [self._formula(self._compiled.starts[name].expressions[0], ()) for name in names]
@@ -79,21 +87,21 @@ class _Splitter:
         found = []
         for condition, formulas in self._compiled.conditions:
             if (condition.field, condition.axis) == (name, axis):
-                linear, rest = self._linear(formulas.expressions[0], name, axis)
-                found.append((condition.side, linear, None if rest == 0 else self._formula(-rest, ())))
+                linear, multiple, rest = self._linear(formulas.expressions[0], name, axis)
+                found.append((condition.side, linear, None if rest == 0 else self._formula(-rest / multiple, ())))
         return found
 
     def _continuous(self, name: str, axis: sp.Symbol) -> list[Linear]:
         formulas = self._compiled.continuity.get((name, axis))
         parts = [self._linear(expression, name, axis) for expression in formulas.expressions] if formulas else []
-        if any(rest != 0 for _, rest in parts):
+        if any(rest != 0 for *_, rest in parts):
             raise _NotSemilinear
-        return [linear for linear, _ in parts]
+        return [linear for linear, *_ in parts]
 
     def _linear(
         self, expression: sp.Expr, name: str, axis: sp.Symbol, scale: sp.Expr = sp.S.One, lowest: int = 0
-    ) -> tuple[Linear, sp.Expr]:
-        """The field's derivatives along the axis, and what is left of the expression."""
+    ) -> tuple[Linear, sp.Expr, sp.Expr]:
+        """The field's derivatives along the axis, a multiple taken out of them, and what is left of the expression."""
         own = [
             j for j in jets_in(expression) if j.state == name and set(j.axes) <= {axis.name} and len(j.axes) >= lowest
         ]
@@ -102,7 +110,12 @@ class _Splitter:
         if jets_in(*factors) or symbols_in(*factors) & others:
             raise _NotSemilinear
         rest = expression.xreplace(dict.fromkeys(own, sp.S.Zero))
-        return Linear(tuple(len(jet.axes) for jet in own), Program(factors)), rest
+        parameters = set(self._parameters)
+        multiple = sp.Mul(*(part for f in factors[:1] for part in sp.Mul.make_args(f) if symbols_in(part) <= parameters))
+        reduced = [factor / multiple for factor in factors]
+        is_fixed = multiple != 0 and not symbols_in(*reduced) & parameters
+        linear = Linear(tuple(len(jet.axes) for jet in own), Program(reduced if is_fixed else factors), is_fixed)
+        return linear, multiple if is_fixed else sp.S.One, rest
 
     def _formula(self, expression: sp.Expr, jets: Collection[Jet]) -> Formula:
         if not set(jets_in(expression)) <= set(jets):

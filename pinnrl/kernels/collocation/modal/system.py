@@ -19,7 +19,7 @@ from pinnrl.kernels.collocation.complex_step import STEP
 from pinnrl.kernels.collocation.layout import ENDS, Layout
 from pinnrl.kernels.collocation.mesh import POINTS, Line, Points, gauss, in_elements, reference
 from pinnrl.kernels.collocation.modal.operators import Operator, operator_along
-from pinnrl.kernels.collocation.modal.structure import Semilinear
+from pinnrl.kernels.collocation.modal.structure import Along, Semilinear
 from pinnrl.kernels.features import side_of
 from pinnrl.kernels.formula import Formula
 from pinnrl.model.program import Operations
@@ -38,7 +38,9 @@ class System:
         known: Mapping[sp.Symbol, Any],
         parameters: Sequence[sp.Symbol],
         points: Floats,
+        fixed: dict[Along, Operator],
     ) -> None:
+        """`fixed` keeps the operators that every batch on this mesh shares."""
         self._operations: Operations | None = None
         self._structure, self.layout, self.lines, self._known = structure, layout, lines, known
         self._columns = {parameter: column for column, parameter in enumerate(parameters, 1)}
@@ -47,13 +49,21 @@ class System:
         self.time: Axis = layout.compiled.general.time
         steps = points[:, None] + 1j * STEP * self.scales[:, None] * np.eye(len(parameters))
         moved = {**known, **{parameter: steps[..., [column - 1]] for parameter, column in self._columns.items()}}
-        self._operators = [
-            [
-                operator_along(along, axis, line, axis in layout.compiled.general.periodic, moved, len(points))
-                for along, (axis, line) in zip(own, lines.items(), strict=True)
-            ]
-            for own in structure.along
-        ]
+        plain = dict(zip(parameters, points.T, strict=True))
+
+        def operator(along: Along, axis: sp.Symbol) -> Operator:
+            place = along, axis, lines[axis], axis in layout.compiled.general.periodic
+            if not along.is_fixed:
+                return operator_along(*place, moved, len(points))
+            if along not in fixed:
+                fixed[along] = operator_along(*place, known, 1)
+            multiple, (value, slopes) = np.zeros((len(points), 1 + len(parameters))), along.multiple(plain)
+            multiple[:, 0] = value
+            for parameter, slope in slopes.items():
+                multiple[:, self._columns[parameter]] = slope * self.scales[:, self._columns[parameter] - 1]
+            return fixed[along].times(multiple)
+
+        self._operators = [list(map(operator, own, lines)) for own in structure.along]
         self._grid = {axis: layout.everywhere(axis, gauss(POINTS)) for axis in lines}
         self._places = self._placed(self._grid)
         shares = (np.outer(line.halves / line.halves.sum(), _WEIGHTS / 2).ravel() for line in lines.values())
@@ -88,17 +98,20 @@ class System:
     def of(self, members: Indices) -> "System":
         other = copy.copy(self)
         other._points, other.scales = self._points[members], self.scales[members]
-        other._operators = [[Operator(*(part[members] for part in each)) for each in own] for own in self._operators]
+        other._operators = [[each.of(members) for each in own] for own in self._operators]
         return other
 
-    def eigenvalues(self) -> np.ndarray:
-        def spread(own: list[Operator]) -> Any:
-            shapes = 1 - 2 * np.eye(len(own), dtype=int)
-            return sum(
-                each.eigenvalues.reshape(len(self._points), 1, 1, *s) for each, s in zip(own, shapes, strict=True)
-            )
+    def diagonals(self) -> tuple[np.ndarray, list[Any]]:
+        """The eigenvalues on the grid of modes; and for each field, the part of the coupling that is of that form."""
 
-        return self._xp.stack([spread(own) for own in self._operators], axis=1)
+        def summed(parts: list[Any]) -> Any:
+            shapes = 1 - 2 * np.eye(len(parts), dtype=int)
+            own = (p.reshape(len(p), 1, p.shape[1], *s) for p, s in zip(parts, shapes, strict=True) if p is not None)
+            return reduce(self._xp.add, own) if any(part is not None for part in parts) else None
+
+        eigenvalues = [summed([each.eigenvalues[:, None] for each in own]) for own in self._operators]
+        couplings = [summed([o.coupling if o.coupling.ndim == 3 else None for o in own]) for own in self._operators]
+        return self._xp.stack(eigenvalues, axis=1), couplings
 
     def to_modes(self, values: Floats) -> np.ndarray:
         return self._transformed(values, "to_modes")
@@ -121,7 +134,7 @@ class System:
     def start(self) -> Floats:
         now = np.full((len(self._points), 1), self.time.lower)
         known = self._at((now, now[:, 0]), self._places)
-        return np.stack([self._evaluate(start, known, 1, self._grid)[0] for start in self._structure.starts], axis=1)
+        return self._xp.stack([self._evaluate(start, known, 1, self._grid)[0] for start in self._structure.starts], axis=1)
 
     def sources(self, moment: Moment, values: Floats) -> tuple[Floats, list[Any]]:
         """With each one's slope by its own field."""
@@ -134,12 +147,13 @@ class System:
             own_slopes.append(slopes.get(jet, 0.0))
         return found[0][:, None] if len(found) == 1 else self._xp.stack(found, axis=1), own_slopes
 
-    def with_coupling(self, rates: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
-        for field, own in enumerate(self._operators):
-            for index, operator in enumerate(own):
-                if operator.coupling.size:
-                    change = _apply(operator.coupling, amplitudes[:, field, :, :1], index)
-                    rates = added(rates, np.s_[:, field, :, 1:], change)
+    def with_coupling(self, rates: np.ndarray, amplitudes: np.ndarray, diagonals: list[Any]) -> np.ndarray:
+        for field, (own, diagonal) in enumerate(zip(self._operators, diagonals, strict=True)):
+            state = amplitudes[:, field, :, :1]
+            matrices = ((index, each.coupling) for index, each in enumerate(own) if each.coupling.ndim > 3)
+            changes = [_apply(matrix, state, index) for index, matrix in matrices if matrix.size]
+            for change in changes if diagonal is None else [diagonal * state, *changes]:
+                rates = added(rates, np.s_[:, field, :, 1:], change)
         return rates
 
     def forcing(self, moment: Moment) -> Any:
