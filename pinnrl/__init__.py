@@ -28,7 +28,7 @@ def compile(
     overrides: Mapping[str, float | str] | None = None,
     device: str = "auto",
     scheduler: str | None = None,
-) -> "Audit":
+) -> Audit:
     """Checks a spec and runs its analyses. A string with a line break is the spec's text; anything else is its path.
 
     Raises SpecError if the spec or its data are wrong, FileError if the spec cannot be read, and HardwareError if the

@@ -62,7 +62,7 @@ def connected(scheduler: str, say: Callable[[str], object]) -> Iterator[Cluster]
         raise HardwareError("a scheduler needs Dask", 'run `pip install ".[dask]"` in the checkout') from None
     try:
         client = Client(scheduler, timeout=_CONNECTING_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         fix = "start it with `dask scheduler`, and give the address that it prints, such as tcp://127.0.0.1:8786"
         raise HardwareError(f"no Dask scheduler answers at `{scheduler}`", fix) from None
     try:

@@ -65,8 +65,8 @@ def check(
 
 
 def analyse(
-    checked: Checked, seed: int, tolerance: float, progress: Progress, earlier: "Results | None" = None
-) -> "Results":
+    checked: Checked, seed: int, tolerance: float, progress: Progress, earlier: Results | None = None
+) -> Results:
     """Of `earlier` results, those whose inputs are unchanged are used again."""
     from pinnrl.analysis.results import Settings
     from pinnrl.analysis.running import run_analyses
@@ -77,7 +77,7 @@ def analyse(
         return run_analyses(checked.problem, checked.plan, checked.demands, settings, progress, earlier)
 
 
-def render(results: "Results", formats: Collection[str], progress: Progress) -> "Bundle":
+def render(results: Results, formats: Collection[str], progress: Progress) -> Bundle:
     from pinnrl.report import rendering
 
     return rendering.render(results, formats, progress)

@@ -109,7 +109,7 @@ class _Remote(Generic[T]):
     recursion_limit: int
 
     @classmethod
-    def of(cls, task: Callable[[], T], device: str) -> "_Remote[T]":
+    def of(cls, task: Callable[[], T], device: str) -> _Remote[T]:
         return cls(task, device, code_digest(), sys.getrecursionlimit())
 
     def __call__(self) -> tuple[T, set[str]]:
@@ -166,7 +166,7 @@ class _Processes:
             self._started.append(process)
             process.submit(_prepare_a_worker).result()
             self._own.process = process
-        except (OSError, RuntimeError):  # the system allows no further process, or this one is ending
+        except OSError, RuntimeError:  # the system allows no further process, or this one is ending
             pass
 
     def _delegate(self, remote: _Remote[T]) -> T:

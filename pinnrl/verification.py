@@ -35,7 +35,7 @@ def verify(path: Path, progress: Progress) -> tuple[Comparison, dict[str, tuple[
         checked = compiler.check(
             source, record["data"], provenance["analyze"], [str(each) for each in provenance["set"]]
         )
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
+    except ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError:
         raise FileError(
             f"the record in `{path}` is damaged", "ask its author for the report as it was written"
         ) from None

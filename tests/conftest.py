@@ -5,12 +5,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
 import pinnrl
 from pinnrl import compiler
 from pinnrl.algebra import worker
 from pinnrl.analysis.structural import inquiry
+from pinnrl.cli import main
 from pinnrl.files.paths import DataFolder
 from pinnrl.language.source import Source
 from pinnrl.progress import silent
@@ -18,6 +20,7 @@ from pinnrl.progress import silent
 ROOT = Path(__file__).parent.parent
 SPECS = ROOT / "specs"
 HEAT = (SPECS / "heat.pid").read_text(encoding="utf-8")
+SMALL = "time t | parameter k = 2 | sensor y = exp(-k*t) at t = [1, 2] | noise y ~ normal(0.01)"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -50,6 +53,11 @@ def refusal(text):
 
 def audit(text, analyze=None, **options):
     return pinnrl.compile(spec(text), analyze=analyze, **options)
+
+
+def invoke(text, *options):
+    Path("a.pid").write_text(spec(text), encoding="utf-8")
+    return CliRunner().invoke(main, ["compile", "a.pid", *options], catch_exceptions=False)
 
 
 def save(name, **columns):

@@ -12,18 +12,12 @@ import jsonschema
 import pypdf
 import pytest
 from click.testing import CliRunner
-from conftest import HEAT, ROOT, SPECS, spec
+from conftest import HEAT, ROOT, SMALL, SPECS, invoke
 
 from pinnrl.cli import main
 
 SCHEMA = json.loads((ROOT / "docs" / "results.schema.json").read_text())
-SMALL = "time t | parameter k = 2 | sensor y = exp(-k*t) at t = [1, 2] | noise y ~ normal(0.01)"
 UNDEFINED = SMALL.replace("exp(-k*t)", "log(t - k)")
-
-
-def invoke(text, *options):
-    Path("a.pid").write_text(spec(text), encoding="utf-8")
-    return CliRunner().invoke(main, ["compile", "a.pid", *options], catch_exceptions=False)
 
 
 def run(*words, **environment):

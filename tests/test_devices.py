@@ -6,8 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from conftest import HEAT, SPECS, audit, checked
-from test_command import SMALL, invoke
+from conftest import HEAT, SMALL, SPECS, audit, checked, invoke
 from test_modal import manufactured
 
 from pinnrl import hardware

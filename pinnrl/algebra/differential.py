@@ -60,7 +60,7 @@ class _Jet(NamedTuple):
     axes: tuple[str, ...]
     function: str
 
-    def beyond(self, other: "_Jet") -> list[str] | None:
+    def beyond(self, other: _Jet) -> list[str] | None:
         """The derivatives that lead from the other to this one, if any do."""
         extra = [a for a in sorted(set(self.axes)) for _ in range(self.axes.count(a) - other.axes.count(a))]
         return extra if self.function == other.function and len(extra) == self.order - other.order else None

@@ -21,7 +21,7 @@ class Ideal:
         self.basis: list[Polynomial] = []  # reduced, and without the fixed variables
         self._inverted: set[str] = set()
 
-    def copy(self) -> "Ideal":
+    def copy(self) -> Ideal:
         other = Ideal(self.values, self.fixed)
         other.basis, other._inverted = list(self.basis), set(self._inverted)
         return other

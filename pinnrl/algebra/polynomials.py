@@ -176,7 +176,7 @@ class Fraction(NamedTuple):
     below: Polynomial
 
     @classmethod
-    def of(cls, above: Polynomial, below: Polynomial) -> "Fraction":
+    def of(cls, above: Polynomial, below: Polynomial) -> Fraction:
         if below.is_zero():
             raise ZeroDivisionError
         if not below.is_constant():
@@ -185,7 +185,7 @@ class Fraction(NamedTuple):
         lead = below.leading_coefficient()
         return cls(above / lead, below / lead)
 
-    def __add__(self, other: Any) -> "Fraction":
+    def __add__(self, other: Any) -> Fraction:
         shared = self.below.gcd(other.below)
         mine, theirs = self.below / shared, other.below / shared
         return Fraction.of(self.above * theirs + other.above * mine, self.below * theirs)

@@ -35,7 +35,7 @@ class Relaxed:
     links: tuple[Link, ...]
     estimands: Mapping[str, Node]
 
-    def knowing(self, nodes: Sequence[Node]) -> "Relaxed":
+    def knowing(self, nodes: Sequence[Node]) -> Relaxed:
         return replace(self, system=replace(self.system, values=(*nodes, *self.system.values)))
 
 

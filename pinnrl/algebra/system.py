@@ -68,7 +68,7 @@ class System:
         """In the unknowns; constants like pi do not count."""
         return self.graph.depending_on(self.unknowns, self.roots).isdisjoint(self.calls)
 
-    def observing(self, name: str) -> "System":
+    def observing(self, name: str) -> System:
         """With that observed too."""
         runs = (replace(r, outputs=(*r.outputs, r.unobserved[name])) if name in r.unobserved else r for r in self.runs)
         return replace(self, runs=tuple(runs), values=(*self.values, *self.unobserved.get(name, ())))

@@ -42,7 +42,7 @@ class Clause:
 
     condition: sp.Expr | None = None
     measures: tuple[tuple[sp.Symbol, Measure], ...] = ()
-    parts: tuple["Clause", ...] = ()
+    parts: tuple[Clause, ...] = ()
     needs_all: bool = True
 
     def every_measure(self) -> Iterator[Measure]:

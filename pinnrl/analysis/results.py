@@ -33,12 +33,12 @@ class Results:
     problem: Problem
     settings: Settings
     plan: Plan
-    study: "Study | None" = None  # None if no numeric analysis ran, or the model could not be evaluated reliably
+    study: Study | None = None  # None if no numeric analysis ran, or the model could not be evaluated reliably
     analyses: Mapping[str, Result] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
     requirements: Sequence[Requirement] = ()
-    claims: Mapping[str, "ClaimAudit"] = field(default_factory=dict)
-    advice: Mapping[str, "Advice"] = field(default_factory=dict)
+    claims: Mapping[str, ClaimAudit] = field(default_factory=dict)
+    advice: Mapping[str, Advice] = field(default_factory=dict)
     device: str = "CPU"
 
     @property

@@ -93,7 +93,7 @@ class Study:
         return {}
 
     @cached_property
-    def without_priors(self) -> "Study":
+    def without_priors(self) -> Study:
         """What the experiment alone says, at the same point."""
         resolved = self.resolved
         if not resolved.model.priors:

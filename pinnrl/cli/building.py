@@ -39,7 +39,7 @@ class Job:
     data_root: Path | None
     is_fresh: bool  # whatever the cache has
     is_watched: bool
-    _results: "Results | None" = None
+    _results: Results | None = None
     _stamps: dict[Path, object] = field(default_factory=dict)
     _store: Callable[[Finished], None] = lambda _: None
 
@@ -47,7 +47,7 @@ class Job:
     def is_stale(self) -> bool:
         return not self._stamps or any(_stamp(path) != stamp for path, stamp in self._stamps.items())
 
-    def begin(self) -> "Checked | Finished | Refused":
+    def begin(self) -> Checked | Finished | Refused:
         """Finished already, if the cache has a run of the same spec, data and options."""
         self._stamps, request = {self.spec: _stamp(self.spec)}, self.request
         data = DataFolder(self.spec.parent, self.data_root, lambda path: self._stamps.setdefault(path, _stamp(path)))
@@ -65,7 +65,7 @@ class Job:
         except Exception as failure:
             return Refused(*explained(failure))
 
-    def finish_here(self, checked: "Checked") -> Finished | Refused:
+    def finish_here(self, checked: Checked) -> Finished | Refused:
         """With its progress shown, and reusing what it can of the run before."""
         from pinnrl import compiler
 
@@ -126,7 +126,7 @@ def run_all(jobs: Sequence[Job]) -> Iterator[tuple[Job, Entry]]:
         sys.exit(INTERRUPTED)
 
 
-def _outcomes(pending: Sequence[tuple[Job, "Checked"]]) -> Iterator[Finished | Refused]:
+def _outcomes(pending: Sequence[tuple[Job, Checked]]) -> Iterator[Finished | Refused]:
     from pinnrl.spreading import spread
 
     if len(pending) == 1 or pending[0][0].is_watched:

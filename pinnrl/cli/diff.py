@@ -40,7 +40,7 @@ def diff(before: Path, after: Path, markdown: bool, seed: int, tolerance: float,
         print_difference(difference)
 
 
-def _read(path: Path, data_root: Path | None) -> "Record | Checked":
+def _read(path: Path, data_root: Path | None) -> Record | Checked:
     from pinnrl.report.difference.document import read_document
     from pinnrl.report.difference.record import record_of
 
@@ -49,7 +49,7 @@ def _read(path: Path, data_root: Path | None) -> "Record | Checked":
     return checked_spec(path, data_root) if path.suffix.lower() == ".pid" else record_of(read_document(path))
 
 
-def _solved(path: Path, checked: "Checked", seed: int, tolerance: float) -> "Record":
+def _solved(path: Path, checked: Checked, seed: int, tolerance: float) -> Record:
     from pinnrl import compiler
     from pinnrl.report.difference.document import Entry
     from pinnrl.report.difference.record import record_of

@@ -45,7 +45,7 @@ class Finished:
     is_repeatable: bool  # another run would give the same
 
     @classmethod
-    def of(cls, results: "Results", spec: Path, request: Request, progress: Progress) -> "Finished":
+    def of(cls, results: Results, spec: Path, request: Request, progress: Progress) -> Finished:
         from pinnrl import compiler
         from pinnrl.report import summary
         from pinnrl.report.paragraph import paragraph
@@ -70,7 +70,7 @@ class Finished:
         )
 
 
-def finish(checked: "Checked", spec: Path, request: Request) -> Finished | Refused:
+def finish(checked: Checked, spec: Path, request: Request) -> Finished | Refused:
     """A task, for one of several specs."""
     from pinnrl import compiler
 

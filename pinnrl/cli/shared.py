@@ -78,7 +78,7 @@ def specs_in(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(spec for path in paths for spec in specs_under(path)))
 
 
-def checked_spec(spec: Path, data_root: Path | None) -> "Checked":
+def checked_spec(spec: Path, data_root: Path | None) -> Checked:
     from pinnrl import compiler
     from pinnrl.files.paths import DataFolder, read_spec
 

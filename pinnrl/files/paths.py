@@ -50,7 +50,7 @@ class DataFolder:
         roots = [folder if (folder / ".git").exists() else repository, Path.cwd(), self.data_root or folder]
         try:
             path = (folder / name.replace("\\", "/")).resolve()
-        except (OSError, ValueError, RuntimeError):
+        except OSError, ValueError, RuntimeError:
             raise FileError(f"`{name}` is not a usable path", "check the path") from None
         if not any(path.is_relative_to(root.resolve()) for root in roots):
             cause = f"`{name}` lies outside the spec's folder, its git repository and the working directory"

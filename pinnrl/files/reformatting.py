@@ -49,6 +49,6 @@ def _replace(spec: Path, content: bytes) -> None:
                 os.chown(draft, target.stat().st_uid, target.stat().st_gid)
             shutil.copymode(target, draft)
             draft.replace(target)
-    except (OSError, FileError):
+    except OSError, FileError:
         fix = "check its folder's permissions and free space"
         raise FileError(f"`{spec}` cannot be written, so it is left as it is", fix) from None

@@ -41,7 +41,7 @@ def read_timestamp(cell: str, day_first: bool) -> datetime | None:
     try:
         with warnings.catch_warnings(action="error"):  # an unknown time zone is only a warning
             return parser.parse(cell, dayfirst=day_first and bool(date), default=_DAY_OF_CLOCK_TIMES)
-    except (ValueError, OverflowError, RuntimeWarning):
+    except ValueError, OverflowError, RuntimeWarning:
         return None
 
 

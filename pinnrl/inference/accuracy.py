@@ -62,7 +62,7 @@ class Comparison:
         return Information.of(root, root - self.cleaned(self.coarse))
 
     @cached_property
-    def without_priors(self) -> "Comparison":
+    def without_priors(self) -> Comparison:
         if not self.model.priors:
             return self
         bare = (at.without_priors() for at in (self.coarse, self.fine))

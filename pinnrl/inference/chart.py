@@ -28,13 +28,13 @@ class Chart:
     sizes: Floats
 
     @classmethod
-    def logarithmic(cls, point: Floats, ranges: Ranges, is_logarithmic: Mask) -> "Chart":
+    def logarithmic(cls, point: Floats, ranges: Ranges, is_logarithmic: Mask) -> Chart:
         """The other parameters keep their own units."""
         below, above = (np.where(is_logarithmic & (side * point > 0), 0.0, np.nan) for side in (1, -1))
         return cls(point, ranges, below, above, np.full(len(point), np.inf))
 
     @classmethod
-    def stretched(cls, point: Floats, parameters: Sequence[Parameter], closed_too: bool) -> "Chart":
+    def stretched(cls, point: Floats, parameters: Sequence[Parameter], closed_too: bool) -> Chart:
         """Every open end of a range lies infinitely far, unless the point is at it."""
         ranges = Ranges.of(parameters)
         below = [p.lower if closed_too or not p.includes_lower else np.nan for p in parameters]

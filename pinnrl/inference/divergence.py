@@ -33,7 +33,7 @@ class Divergence(StatisticalModel):
         self._point, self._sharpness, self.priors = point, sharpness, model.priors.centred(point[model.priors.columns])
         self._references: dict[object, Prediction] = {}
 
-    def second_opinion(self) -> "Divergence":
+    def second_opinion(self) -> Divergence:
         return Divergence(super().second_opinion(), self._point, self._sharpness)
 
     def linearise(self, points: Floats, bounds: tuple[Floats, Floats] | None = None) -> Linearisation:
@@ -50,7 +50,7 @@ class Divergence(StatisticalModel):
     def effort(self, at: Linearisation) -> float:
         return super().effort(at) + sum(block.divergence_effort for block in self.blocks)
 
-    def refined(self, other: Floats, tolerance: float) -> "Divergence":
+    def refined(self, other: Floats, tolerance: float) -> Divergence:
         """Accurate to that share of the cost at the other point, as far as a moderate effort goes."""
 
         def excess(coarse: Linearisation, fine: Linearisation) -> float:

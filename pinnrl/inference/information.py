@@ -34,7 +34,7 @@ class Information:
     matrix: Floats
 
     @classmethod
-    def of(cls, root: Floats, error: Floats) -> "Information":
+    def of(cls, root: Floats, error: Floats) -> Information:
         """From a root of the information, and an estimate of its error."""
         lengths = np.linalg.norm(root, axis=0)
         lengths[lengths == 0] = 1

@@ -26,7 +26,7 @@ class Heading:
     ends: Floats  # that each runs to
 
     @classmethod
-    def between(cls, chart: Chart, near: Floats, far: Floats) -> "Heading":
+    def between(cls, chart: Chart, near: Floats, far: Floats) -> Heading:
         """From two places on it."""
         change = (far - near) / (np.abs(far - near).max() or 1)
         is_leaving = (np.abs(change) > _MOVES) & (change * far > 0)

@@ -43,7 +43,7 @@ class Linearisation:
     def is_defined(self, row: int) -> bool:
         return bool(np.isfinite(self.prediction.values[0, row] + self.prediction.jacobian[0, row]).all())
 
-    def without_priors(self) -> "Linearisation":
+    def without_priors(self) -> Linearisation:
         root, residual = self.root[:, : self.observed], self.residual[:, : self.observed]
         return replace(
             self, cost=self.cost - (self.residual[:, self.observed :] ** 2).sum(1), root=root, residual=residual

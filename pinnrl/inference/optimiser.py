@@ -38,7 +38,7 @@ class Minima:
     converged: Mask
     is_blocked: Mask  # stopped by points at which the model has no value
 
-    def take(self, members: Indices, other: "Minima") -> None:
+    def take(self, members: Indices, other: Minima) -> None:
         """In place."""
         for name, part in vars(other).items():
             getattr(self, name)[members] = part
@@ -56,7 +56,7 @@ class Batch:
     def gradient(self) -> Floats:
         return 2 * np.einsum("bkp,bk->bp", self.root, self.residual)
 
-    def take(self, members: Indices, other: "Batch", is_taken: Mask) -> None:
+    def take(self, members: Indices, other: Batch, is_taken: Mask) -> None:
         """In place. The other batch has a row for each of the members."""
         for name, part in vars(other).items():
             getattr(self, name)[members[is_taken]] = part[is_taken]
@@ -149,7 +149,9 @@ class _Search:
             better = bounded_step(*curvature.with_extra(root, at.residual, self._extra[members]), radius, *room)
             step = replace(better, residual=better.residual[:, : root.shape[1]], promise=step.promise)
         trials = at.points + scale * np.where(ranges.is_positive, np.expm1(step.change), step.change)
-        return _Move(step, scale, np.where(step.change <= room[0], lower, np.where(step.change >= room[1], upper, trials)))
+        return _Move(
+            step, scale, np.where(step.change <= room[0], lower, np.where(step.change >= room[1], upper, trials))
+        )
 
     def _learn(self, members: Indices, at: Batch, new: Batch, move: _Move) -> None:
         assert self._extra is not None
@@ -159,7 +161,9 @@ class _Search:
         self._extra[members[is_sound]] = curvature.updated(self._extra[members], change, before, after)[is_sound]
 
     def _evaluate(self, points: Floats, members: Indices) -> Batch:
-        return _evaluate(self._model, points, members, (self._bounds[0][members], self._bounds[1][members]), self._spring)
+        return _evaluate(
+            self._model, points, members, (self._bounds[0][members], self._bounds[1][members]), self._spring
+        )
 
 
 def _rows(record: Any, chosen: Indices | Mask) -> Any:

@@ -25,7 +25,7 @@ class PredictionMap:
     def __init__(self, model: StatisticalModel, point: Floats, tolerance: float, is_frozen: bool = False) -> None:
         self._model, self.point, self._tolerance, self._is_frozen = model, point, tolerance, is_frozen
 
-    def frozen(self) -> "PredictionMap":
+    def frozen(self) -> PredictionMap:
         """The map at the resolution chosen for `point`: several times faster, but checked only near there."""
         return PredictionMap(self._model, self.point, self._tolerance, is_frozen=True)
 

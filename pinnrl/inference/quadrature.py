@@ -28,7 +28,7 @@ class Rule:
     def weights(self) -> Floats:
         return _panels(self.edges[:-1], self.edges[1:])[1].ravel()
 
-    def halved(self) -> "Rule":
+    def halved(self) -> Rule:
         return Rule(np.union1d(self.edges, (self.edges[1:] + self.edges[:-1]) / 2), self.error)
 
 

@@ -16,7 +16,7 @@ class Ranges:
     upper: Floats
 
     @classmethod
-    def of(cls, parameters: Sequence[Parameter]) -> "Ranges":
+    def of(cls, parameters: Sequence[Parameter]) -> Ranges:
         def inside(end: float, is_included: bool, nominal: float) -> float:
             return end if is_included or np.isinf(end) else end + (nominal - end) * (1e-10 if end else 1e-40)
 

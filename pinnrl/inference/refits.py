@@ -67,7 +67,9 @@ def in_parts(draws: int, at_once: float) -> list[Indices]:
     return np.array_split(np.arange(draws), math.ceil(draws / at_once))
 
 
-def gathered(tasks: Sequence[Callable[[], Refits]], effort: float, gpu: object, show: Callable[[int, int], None]) -> Refits:
+def gathered(
+    tasks: Sequence[Callable[[], Refits]], effort: float, gpu: object, show: Callable[[int, int], None]
+) -> Refits:
     parts = []
     show(0, len(tasks))
     for part in spread(tasks, effort, gpu):

@@ -22,10 +22,10 @@ class Stations:
     root: Floats
     residual: Floats
 
-    def __getitem__(self, members: Indices | Mask) -> "Stations":
+    def __getitem__(self, members: Indices | Mask) -> Stations:
         return Stations(*(getattr(self, field.name)[members] for field in fields(self)))
 
-    def __setitem__(self, members: Indices, other: "Stations") -> None:
+    def __setitem__(self, members: Indices, other: Stations) -> None:
         for field in fields(self):
             getattr(self, field.name)[members] = getattr(other, field.name)
 
@@ -34,7 +34,7 @@ class Stations:
         """Half the gradient."""
         return np.einsum("bkp,bk->bp", self.root, self.residual)
 
-    def weighted(self, weight: Floats) -> "Stations":
+    def weighted(self, weight: Floats) -> Stations:
         """With the same gradient, and that multiple of the curvature."""
         factor = np.sqrt(weight)[:, None]
         return Stations(self.places, self.cost, self.root * factor[..., None], self.residual / factor)

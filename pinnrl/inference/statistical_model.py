@@ -31,7 +31,7 @@ class _Later:
     problem: Callable[[], Problem]
 
     @cached_property
-    def model(self) -> "StatisticalModel":
+    def model(self) -> StatisticalModel:
         return StatisticalModel(self.problem())
 
 
@@ -96,7 +96,7 @@ class StatisticalModel:
         other._recent = {}
         return other
 
-    def without_priors(self) -> "StatisticalModel":
+    def without_priors(self) -> StatisticalModel:
         other = copy.copy(self)
         other.priors = Priors(replace(self.problem, priors=()))
         return other
@@ -110,7 +110,7 @@ class StatisticalModel:
         other._rounds_badly = True
         return other
 
-    def second_opinion(self) -> "StatisticalModel":
+    def second_opinion(self) -> StatisticalModel:
         """A model whose numerical errors are other than this one's, and not larger."""
         model = self._on_more_nodes.model.at(self.resolution) if self._on_more_nodes else self
         return model.finer() if self.is_solved else model.rounding_badly()

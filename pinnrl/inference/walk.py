@@ -57,7 +57,7 @@ class End:
     is_jump: bool = False  # the profile leaps over the threshold
 
     @classmethod
-    def stopped(cls, side: Side, inside: list[Slice]) -> "End":
+    def stopped(cls, side: Side, inside: list[Slice]) -> End:
         """Where the walk cannot go on, the side is open only if the profile has long been level."""
         return cls(side, "open" if _has_levelled(side, inside) else "undetermined", inside, inside[-1])
 

@@ -74,7 +74,7 @@ class Job(NamedTuple):
         return np.column_stack(self)
 
     @classmethod
-    def unpacked(cls, row: Any, covariates: int) -> "Job":
+    def unpacked(cls, row: Any, covariates: int) -> Job:
         point, scales = row[4 + covariates :].reshape(2, -1)
         return cls._make([row[0], *row[1:4].astype(int), row[4 : 4 + covariates], point, scales])
 

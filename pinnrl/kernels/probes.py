@@ -39,7 +39,7 @@ class Fields:
     steps: Floats  # (member, experiment)
 
     @classmethod
-    def joined(cls, parts: Sequence["Fields"]) -> "Fields":
+    def joined(cls, parts: Sequence[Fields]) -> Fields:
         if len(parts) == 1:
             return parts[0]
         arrays = ((part.values, part.roughness, part.steps) for part in parts)

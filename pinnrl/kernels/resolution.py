@@ -37,19 +37,19 @@ class Resolution:
         """Equal for resolutions that give the same solution."""
         return self.edges.tobytes(), self.stops.tobytes(), self.tolerance, self.sizes
 
-    def tighter(self, factor: float = _TIGHTENING) -> "Resolution":
+    def tighter(self, factor: float = _TIGHTENING) -> Resolution:
         return replace(self, tolerance=max(self.tolerance / factor, min(_TIGHTEST, self.tolerance)))
 
-    def finer(self) -> "Resolution":
+    def finer(self) -> Resolution:
         """What this one is checked against: every element halved, and much smaller steps."""
         more_steps = self.most_steps and 4 * self.most_steps
         return replace(self.tighter(), most_steps=more_steps)._halved(np.arange(self.elements))
 
-    def refined(self, roughness: Floats) -> "Resolution":
+    def refined(self, roughness: Floats) -> Resolution:
         """Halves the elements that hold nearly all of the error."""
         worst = np.argsort(-roughness, kind="stable")
         left_over = np.cumsum(roughness[worst[::-1]])[::-1]
         return self._halved(worst[left_over >= 0.01 * left_over[0]])
 
-    def _halved(self, elements: np.ndarray) -> "Resolution":
+    def _halved(self, elements: np.ndarray) -> Resolution:
         return replace(self, edges=np.union1d(self.edges, (self.edges[elements] + self.edges[elements + 1]) / 2))

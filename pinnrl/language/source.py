@@ -9,10 +9,10 @@ class Source:
     text: str
 
     @classmethod
-    def of(cls, name: str, text: str) -> "Source":
+    def of(cls, name: str, text: str) -> Source:
         return cls(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
-    def span(self, start: int = 0, end: int = 0) -> "Span":
+    def span(self, start: int = 0, end: int = 0) -> Span:
         return Span(self, start, max(start, end))
 
 

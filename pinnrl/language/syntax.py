@@ -12,19 +12,19 @@ MOST_NESTING = 200
 class Node:
     kind: str
     span: Span
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
     text: str = ""  # of a leaf: the name, the digits, or the string without its quotes
 
-    def __getitem__(self, index: int) -> "Node":
+    def __getitem__(self, index: int) -> Node:
         return self.children[index]
 
-    def __iter__(self) -> Iterator["Node"]:
+    def __iter__(self) -> Iterator[Node]:
         return iter(self.children)
 
-    def find(self, kind: str) -> "Node | None":
+    def find(self, kind: str) -> Node | None:
         return next((child for child in self.children if child.kind == kind), None)
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         pending = [self]
         while pending:
             node = pending.pop()

@@ -10,7 +10,7 @@ class Integrand(sp.Atom):
 
     is_commutative = True
 
-    def __new__(cls, formula: sp.Expr, variable: sp.Symbol, formals: Sequence[sp.Symbol]) -> "Integrand":
+    def __new__(cls, formula: sp.Expr, variable: sp.Symbol, formals: Sequence[sp.Symbol]) -> Integrand:
         made = super().__new__(cls)
         made.formula, made.variable, made.formals = formula, variable, tuple(formals)
         return made

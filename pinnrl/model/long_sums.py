@@ -44,7 +44,7 @@ class Pieces(sp.Atom):
 
     is_commutative = True
 
-    def __new__(cls, bends: tuple[tuple[float, tuple[tuple[int, float], ...]], ...], is_slope: bool) -> "Pieces":
+    def __new__(cls, bends: tuple[tuple[float, tuple[tuple[int, float], ...]], ...], is_slope: bool) -> Pieces:
         made = super().__new__(cls)
         made.bends, made.is_slope = bends, is_slope
         return made
@@ -111,7 +111,11 @@ def _as_polyline(pairs: Sequence[Pair]) -> Polyline | None:
         shift, argument = inner.args[0].as_coeff_Add()
         kinds.add((argument, is_slope))
         bends.append((-float(shift), tuple((symbols.setdefault(s, len(symbols)), float(f)) for s, f in terms.items())))
-    return Polyline(Pieces(tuple(sorted(bends)), is_slope), argument, *symbols, evaluate=False) if len(kinds) == 1 else None
+    return (
+        Polyline(Pieces(tuple(sorted(bends)), is_slope), argument, *symbols, evaluate=False)
+        if len(kinds) == 1
+        else None
+    )
 
 
 def polyline(pieces: Pieces, argument: Any, *symbols: Any) -> Any:
@@ -120,7 +124,9 @@ def polyline(pieces: Pieces, argument: Any, *symbols: Any) -> Any:
     piece = np.searchsorted(table.knots, np.real(argument), side="right")
     # Each place reads its few symbols by one flat index, whatever the two shapes broadcast to.
     firsts = len(symbols) * np.arange(stacked.size // len(symbols)).reshape(stacked.shape[:-1])
-    terms = zip(np.moveaxis(table.symbols[piece], -1, 0), np.moveaxis(table.weights(piece, argument), -1, 0), strict=True)
+    terms = zip(
+        np.moveaxis(table.symbols[piece], -1, 0), np.moveaxis(table.weights(piece, argument), -1, 0), strict=True
+    )
     return sum(stacked.take(firsts + chosen) * weight for chosen, weight in terms)
 
 

@@ -13,7 +13,7 @@ class Jet(sp.Symbol):
     """A state, or one of its partial derivatives, as an independent symbol."""
 
     @classmethod
-    def of(cls, state: str, axes: Iterable[str] = ()) -> "Jet":
+    def of(cls, state: str, axes: Iterable[str] = ()) -> Jet:
         return cls("'".join([state, *sorted(axes)]), real=True)
 
     @property
@@ -28,7 +28,7 @@ class Jet(sp.Symbol):
     def label(self) -> str:
         return f"{self.state}_{''.join(self.axes)}" if self.axes else self.state
 
-    def along(self, axis: sp.Symbol) -> "Jet":
+    def along(self, axis: sp.Symbol) -> Jet:
         return Jet.of(self.state, [*self.axes, axis.name])
 
 

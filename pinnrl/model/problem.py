@@ -117,7 +117,7 @@ class Problem:
     constants: Mapping[str, float]
     system: System
     evolution: (
-        "Evolution | General | None"  # None where nothing needs solving: a closed form is already inside the outputs
+        Evolution | General | None  # None where nothing needs solving: a closed form is already inside the outputs
     )
     sensors: tuple[Sensor, ...]
     quantities: tuple[Output, ...]

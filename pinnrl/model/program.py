@@ -117,7 +117,7 @@ class Program:
         results = self._run(values, operations or numpy_operations(), lambda index, value: value)
         return [results[index] for index in self._outputs]
 
-    def given(self, values: Mapping[sp.Symbol, Any], operations: Operations) -> "Program":
+    def given(self, values: Mapping[sp.Symbol, Any], operations: Operations) -> Program:
         """With everything that these values settle computed once."""
         settled, rest = copy.copy(self), copy.copy(self)
         settled._symbols = [pair for pair in self._symbols if pair[1] in values]

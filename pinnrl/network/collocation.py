@@ -25,7 +25,7 @@ class Collocation:
     @classmethod
     def of(
         cls, network: Network, reference: Reference, start: Floats, points: int, weights: Mapping[str, float]
-    ) -> "Collocation":
+    ) -> Collocation:
         formulas = [network.formula(requirement.expression) for requirement in network.domain.statement.requirements]
         count, groups = min(len(reference.values), 500), []
         jets = np.zeros((len(network.perceptron.derivatives), count, len(network.scales)))

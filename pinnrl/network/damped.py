@@ -21,7 +21,7 @@ Solve = Callable[[Floats], Floats]  # from rows to the change that removes them
 NORMAL_EQUATIONS = 1e-15  # the least damping, as a share of the largest curvature, that they can carry
 
 
-def damped_system(loss: Loss, vector: Floats, slopes: Slopes, of_data: Floats) -> "_InLapack | _OnGpu":
+def damped_system(loss: Loss, vector: Floats, slopes: Slopes, of_data: Floats) -> _InLapack | _OnGpu:
     if not loss.physics.features.gpu:
         return _InLapack(loss.jacobian(vector, slopes, of_data))
     (rows,) = loss.physics.network.perceptron.rows(loss.split(vector)[1], loss.physics.features, slopes.cotangents)
@@ -143,7 +143,9 @@ def _stacked_qr(tall: Array, ridge: float) -> Array:
 @jax.jit(static_argnums=2)
 def _following(jacobian: Array, damping: float, count: int) -> Array:
     size, largest = jacobian.shape[1], jnp.linalg.norm(jacobian[:, count:], axis=0).max()
-    stacked = jnp.concatenate([jnp.roll(jacobian, -count, 1), jnp.sqrt(damping) * largest * jnp.eye(size - count, size)])
+    stacked = jnp.concatenate(
+        [jnp.roll(jacobian, -count, 1), jnp.sqrt(damping) * largest * jnp.eye(size - count, size)]
+    )
     triangle = jnp.linalg.qr(stacked, mode="r")
     return -solve_triangular(triangle[:-count, :-count], triangle[: size - count, -count:])
 

@@ -44,7 +44,7 @@ class Perceptron:
         layers[-1] *= 0.01
         return np.concatenate([layer.ravel() for layer in layers])
 
-    def grown(self, weights: Floats, other: "Perceptron", random: np.random.Generator) -> Floats:
+    def grown(self, weights: Floats, other: Perceptron, random: np.random.Generator) -> Floats:
         """The weights of a wider network that computes the same: no old unit listens to a new one."""
         found = other.initial(random)
         for old, new in zip(self.layers(weights), other.layers(found), strict=True):

@@ -50,7 +50,7 @@ class Fitted:
     def tangent(self) -> tuple[Floats, float]:
         return best_tangent(self.loss, self.trained.vector, self.fresh)
 
-    def prepared(self) -> "Fitted":
+    def prepared(self) -> Fitted:
         """With what every task needs computed once, here."""
         _ = self.tangent
         return self

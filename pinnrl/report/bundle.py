@@ -37,5 +37,5 @@ def _has_failures(folder: Path) -> bool:
     """Whether the report in a folder is known to be from a failed run, and so not worth keeping over a good one."""
     try:
         return bool(json.loads((folder / FILE_NAMES["json"]).read_bytes())["failures"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return False

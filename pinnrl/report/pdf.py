@@ -14,7 +14,7 @@ def render_pdf(html: str) -> bytes | None:
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints its own advice before failing
             import weasyprint
-    except (OSError, ImportError):
+    except OSError, ImportError:
         return None
     embedded_only = weasyprint.URLFetcher(allowed_protocols={"data"})
     return weasyprint.HTML(string=html, url_fetcher=embedded_only).write_pdf()

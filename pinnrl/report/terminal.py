@@ -43,7 +43,7 @@ class Verdicts:
     determined: str
 
     @classmethod
-    def of(cls, results: "Results") -> "Verdicts":
+    def of(cls, results: Results) -> Verdicts:
         from pinnrl.analysis.wording import percent
         from pinnrl.report import summary
 

@@ -88,7 +88,7 @@ def _returns(problem: Problem, rates: dict[Jet, sp.Expr], typical: dict[sp.Symbo
     span = time.lower, time.lower + _WINDOWS * min(time.upper - time.lower, 1e300)
     try:
         path = solve_ivp(rate, span, start, "LSODA", rtol=1e-6, atol=1e-9 * np.abs(start).max() + 1e-30).y
-    except (_Exhausted, ValueError):
+    except _Exhausted, ValueError:
         return True
     away = (np.abs(path - start[:, None]) / (np.ptp(path, axis=1)[:, None] + 1e-300)).max(0)
     return bool((away[np.argmax(away > 0.5) :] < 0.1).any() and (away > 0.5).any())

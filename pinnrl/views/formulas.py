@@ -66,7 +66,7 @@ def static_values(builder: Builder, observable: Observable) -> tuple[list[Node],
             if breaks_in(problem, expression):
                 raise NotAnalytic
             values.append(builder.translate(expression.xreplace(near)))
-        except (NotAnalytic, ZeroDivisionError):
+        except NotAnalytic, ZeroDivisionError:
             is_whole = False
     return values, is_whole, is_everywhere
 

@@ -29,7 +29,7 @@ class Observable:
     def place(self, row: int) -> Place:
         return {name: float(values[row]) for name, values in self.coordinates.items()}
 
-    def needing(self, names: set[sp.Symbol]) -> "Observable":
+    def needing(self, names: set[sp.Symbol]) -> Observable:
         """With only these coordinates, and each point once."""
         kept = [name for name in self.coordinates if name in names]
         columns = [self.coordinates[name] for name in kept]

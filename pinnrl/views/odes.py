@@ -42,7 +42,7 @@ class _Experiment:
     def moving(self) -> list[sp.Expr]:
         return [*self.rates.values(), *(expression for _, expression in self.outputs), *self.unobserved.values()]
 
-    def rewritten(self, new: Sequence[sp.Expr]) -> "_Experiment":
+    def rewritten(self, new: Sequence[sp.Expr]) -> _Experiment:
         rest = iter(new)
         rates = {field: next(rest) for field in self.rates}
         outputs = [(track, next(rest)) for track, _ in self.outputs]

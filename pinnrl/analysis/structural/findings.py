@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from pinnrl.analysis.structural.result import Structural
 
 
-def findings(result: "Structural") -> list[Finding]:
+def findings(result: Structural) -> list[Finding]:
     parts = (_not_identifiable, _twins, _undecided, _contradiction, _near_degenerate, _saved_by_ranges, _generic)
     return [finding for part in parts for finding in part(result)]
 
 
-def _not_identifiable(result: "Structural") -> Iterator[Finding]:
+def _not_identifiable(result: Structural) -> Iterator[Finding]:
     if not (names := result.with_verdict("non")):
         return
     description, sentences = result.description, list(filter(None, [prose.only(result, names)]))
@@ -39,7 +39,7 @@ def _not_identifiable(result: "Structural") -> Iterator[Finding]:
     yield Finding(Severity.PROBLEM, f"Even perfect data cannot determine {named(names)}", detail, f"{advice}.")
 
 
-def _twins(result: "Structural") -> Iterator[Finding]:
+def _twins(result: Structural) -> Iterator[Finding]:
     if not (names := result.with_verdict("local")):
         return
     sentences = []
@@ -56,7 +56,7 @@ def _twins(result: "Structural") -> Iterator[Finding]:
     yield Finding(Severity.CAUTION, title, " ".join(sentences) or "No amount of data can choose between them.", advice)
 
 
-def _undecided(result: "Structural") -> Iterator[Finding]:
+def _undecided(result: Structural) -> Iterator[Finding]:
     evidence, numerical = result.evidence, result.evidence.numerical
     if names := result.with_verdict("unknown"):
         cause = (
@@ -88,7 +88,7 @@ def _undecided(result: "Structural") -> Iterator[Finding]:
     yield Finding(Severity.NOTE, f"A distant twin of {named(names)} is not ruled out", reason, advice)
 
 
-def _contradiction(result: "Structural") -> Iterator[Finding]:
+def _contradiction(result: Structural) -> Iterator[Finding]:
     rank, seen = result.rank, result.fisher_rank
     if rank is None or seen is None or seen == rank:
         return
@@ -103,7 +103,7 @@ def _contradiction(result: "Structural") -> Iterator[Finding]:
         yield Finding(Severity.PROBLEM, "The structural and the numerical rank contradict each other", detail, advice)
 
 
-def _near_degenerate(result: "Structural") -> Iterator[Finding]:
+def _near_degenerate(result: Structural) -> Iterator[Finding]:
     if result.near:
         loci = joined(f"`{locus.text}` = 0" for locus in result.near[:4])
         detail = f"It is within 3% or two standard errors of {loci}, where less is determined than the verdicts say."
@@ -111,7 +111,7 @@ def _near_degenerate(result: "Structural") -> Iterator[Finding]:
         yield Finding(Severity.CAUTION, "The point lies near a special case", detail, advice)
 
 
-def _saved_by_ranges(result: "Structural") -> Iterator[Finding]:
+def _saved_by_ranges(result: Structural) -> Iterator[Finding]:
     if names := [name for name in result.with_verdict("global") if result.verdicts[name].basis == "ranges"]:
         samples = max(facts.census.samples for facts in result.evidence.facts if facts.census)
         detail = (
@@ -121,7 +121,7 @@ def _saved_by_ranges(result: "Structural") -> Iterator[Finding]:
         yield Finding(Severity.NOTE, f"Only real values within the ranges make {named(names)} unique", detail, advice)
 
 
-def _generic(result: "Structural") -> Iterator[Finding]:
+def _generic(result: Structural) -> Iterator[Finding]:
     if gaps := result.problem.gaps:
         first = gaps[0].cause.partition(", which")[0]
         detail = f"The spec is generic: {first}{f', and {len(gaps) - 1} more' * (len(gaps) > 1)}."

@@ -32,7 +32,7 @@ DEFAULT_TIME_LIMIT = 60.0
 @contextmanager
 def begin(
     problem: Problem, progress: Progress, time_limit: float = DEFAULT_TIME_LIMIT, seed: int = 0
-) -> Iterator["Inquiry"]:
+) -> Iterator[Inquiry]:
     """The seed is not the user's, so that theirs can change no verdict."""
     progress("structural: the local test", 0, 0)
     shown, seconds = observables(problem), max(time_limit, DEFAULT_TIME_LIMIT)
@@ -89,7 +89,7 @@ class Inquiry:
             -1, len(names)
         )
 
-    def conclude(self, study: "Study | None") -> Structural:
+    def conclude(self, study: Study | None) -> Structural:
         problem, outcome = self._problem, self._outcome
         evidence = Evidence(problem, list(outcome.facts.values()))
         if not evidence.is_exact:

@@ -93,7 +93,7 @@ def twin(point: dict[str, float], other: dict[str, float], has_values: bool) -> 
     return joined(parts or ["a change of the unknown initial values"])
 
 
-def sentence(result: "Structural") -> str:
+def sentence(result: Structural) -> str:
     """For the report's first paragraph."""
     names = result.problem.names
     groups = {
@@ -107,7 +107,7 @@ def sentence(result: "Structural") -> str:
     return f"With perfect data from this experiment, {'; '.join(parts)}."
 
 
-def only(result: "Structural", names: list[str]) -> str:
+def only(result: Structural, names: list[str]) -> str:
     """What is determined in place of these parameters."""
     if not (kept := combinations_of(result, names)):
         return ""
@@ -119,7 +119,7 @@ def _are(subjects: list[str]) -> str:
     return "is" if len(subjects) == 1 else "are"
 
 
-def combinations_of(result: "Structural", names: list[str]) -> list[str]:
+def combinations_of(result: Structural, names: list[str]) -> list[str]:
     """Those that involve any of these parameters."""
     compound = (text for text in result.combinations if text not in result.problem.names)
     return [text for text in compound if not set(names).isdisjoint(names_in(text))]
@@ -129,7 +129,7 @@ def names_in(combination: str) -> list[str]:
     return re.findall(r"\w+(?:\[[^\]]*\])?", combination)
 
 
-def sampling(result: "Structural") -> str:
+def sampling(result: Structural) -> str:
     """How the stated points compare with a continuous record, if there are any."""
     problem = result.problem
     sampled = [
@@ -154,7 +154,7 @@ def sampling(result: "Structural") -> str:
     return f"{text} The verdicts do not lean on this rule."
 
 
-def methods(result: "Structural") -> str:
+def methods(result: Structural) -> str:
     evidence, numerical = result.evidence, result.evidence.numerical
     sentences = [text for kind, text in _METHODS.items() if any(facts.kind == kind for facts in evidence.facts)]
     if any(not facts.is_rational and facts.kind != "symmetries" for facts in evidence.facts):

@@ -108,7 +108,7 @@ def describe(
     is_rational: bool,
     point: Floats | None,
     twins: Floats | None,
-    study: "Study | None",
+    study: Study | None,
 ) -> Structural:
     problem, rank = evidence.problem, evidence.rank
     description, fix = _description(evidence)
@@ -170,7 +170,7 @@ def _without_a_view(evidence: Evidence) -> tuple[Description, tuple[str, ...]]:
     return Description([*plain, *kept], symmetries=upper.symmetries), () if evidence.rank is None else numerical.fix
 
 
-def _is_near(locus: Locus, point: Floats, study: "Study | None") -> bool:
+def _is_near(locus: Locus, point: Floats, study: Study | None) -> bool:
     terms = np.array([coefficient * math.prod(point ** np.array(powers)) for coefficient, powers in locus.terms])
     if abs(terms.sum()) <= _NEAR * np.abs(terms).sum():
         return True

@@ -17,7 +17,7 @@ _MOST_OPERATIONS = 100_000
 @dataclass(frozen=True)
 class Formula:
     head: str  # `name`, `number`, `time`, `pi`, `column`, `if`, an operator (`-` is the sign) or a function
-    parts: tuple["Formula", ...] = ()
+    parts: tuple[Formula, ...] = ()
     name: str = ""
     value: float = 0.0
 
@@ -48,31 +48,31 @@ class Formula:
     def is_condition(self) -> bool:
         return self.head in ("and", "or", *RELATIONS)
 
-    def __add__(self, other: "Formula") -> "Formula":
+    def __add__(self, other: Formula) -> Formula:
         return total(self, other)
 
-    def __sub__(self, other: "Formula") -> "Formula":
+    def __sub__(self, other: Formula) -> Formula:
         return total(self, -other)
 
-    def __mul__(self, other: "Formula") -> "Formula":
+    def __mul__(self, other: Formula) -> Formula:
         return product(self, other)
 
-    def __truediv__(self, other: "Formula") -> "Formula":
+    def __truediv__(self, other: Formula) -> Formula:
         if self.is_negated:
             return -(-self / other)
         return self if other == ONE or self == ZERO else apply("/", self, other)
 
-    def __neg__(self) -> "Formula":
+    def __neg__(self) -> Formula:
         if self.is_number:
             return number(-self.value)
         return self.parts[0] if self.head == "-" else Formula("-", (self,))
 
-    def replacing(self, replacements: Mapping["Formula", "Formula"]) -> "Formula":
+    def replacing(self, replacements: Mapping[Formula, Formula]) -> Formula:
         if self in replacements or not self.parts:
             return replacements.get(self, self)
         return apply(self.head, *(part.replacing(replacements) for part in self.parts))
 
-    def substituting(self, meaning: Callable[[str], "Formula | None"]) -> "Formula":
+    def substituting(self, meaning: Callable[[str], Formula | None]) -> Formula:
         """Names without a meaning stay."""
         if not self.parts:
             return (meaning(self.name) if self.names else None) or self

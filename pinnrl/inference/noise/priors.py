@@ -23,7 +23,7 @@ class Priors:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def centred(self, values: Floats) -> "Priors":
+    def centred(self, values: Floats) -> Priors:
         """At these values of their parameters, or at a row of them for each point."""
         other = copy.copy(self)
         other._centres = values

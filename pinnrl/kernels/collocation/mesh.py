@@ -55,7 +55,7 @@ class Line:
     is_kept: np.ndarray  # which of the resolution's elements have a width
 
     @classmethod
-    def between(cls, anchors: np.ndarray, shares: Floats) -> "Line":
+    def between(cls, anchors: np.ndarray, shares: Floats) -> Line:
         """`shares` are the edges, counted in stretches between the anchors. The first two anchors are the ends."""
         lower, upper = anchors[:2]
         inside = np.where(anchors.real[:, :1] <= lower[0].real, lower, anchors)

@@ -27,13 +27,13 @@ class Entry:
     def __bool__(self) -> bool:
         return self.value is not _ABSENT
 
-    def __getitem__(self, key: str) -> "Entry":
+    def __getitem__(self, key: str) -> Entry:
         return Entry(self.file, self.read(dict, {}).get(key, _ABSENT), f"{self.path}.{key}".removeprefix("."))
 
-    def items(self) -> list[tuple[str, "Entry"]]:
+    def items(self) -> list[tuple[str, Entry]]:
         return [(key, self[key]) for key in self.read(dict, {})]
 
-    def elements(self) -> list["Entry"]:
+    def elements(self) -> list[Entry]:
         return [Entry(self.file, item, f"{self.path}[{index}]") for index, item in enumerate(self.read(list, []))]
 
     def read(self, kind: type[T], absent: T | None = None) -> T:
@@ -63,7 +63,7 @@ def read_document(path: Path) -> Entry:
         value = json.loads(read_bytes(path, name, MOST_DATA_BYTES))
     except json.JSONDecodeError as failure:
         raise FileError(f"`{name}` is not JSON at line {failure.lineno}, column {failure.colno}", fix) from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise FileError(f"`{name}` is not JSON that can be read", fix) from None
     if not isinstance(value, dict) or not {"format", "parameters", "provenance"} <= value.keys():
         raise FileError(f"`{name}` is not a results.json", fix)

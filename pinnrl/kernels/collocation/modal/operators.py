@@ -33,11 +33,11 @@ class Operator(NamedTuple):
     expansion: Floats  # values at the points -> coefficients
     lift: Floats  # the conditions' values -> coefficients
 
-    def of(self, members: Indices) -> "Operator":
+    def of(self, members: Indices) -> Operator:
         shared = ("to_modes", "from_modes", "expansion", "lift") if self.coupling.ndim == 3 else ()
         return self._replace(**{name: part[members] for name, part in self._asdict().items() if name not in shared})
 
-    def times(self, multiple: Floats) -> "Operator":
+    def times(self, multiple: Floats) -> Operator:
         """A fixed one, for each member's multiple (member, column)."""
         eigenvalues = multiple[:, :1] * self.eigenvalues
         return self._replace(

@@ -111,7 +111,9 @@ class _Splitter:
             raise _NotSemilinear
         rest = expression.xreplace(dict.fromkeys(own, sp.S.Zero))
         parameters = set(self._parameters)
-        multiple = sp.Mul(*(part for f in factors[:1] for part in sp.Mul.make_args(f) if symbols_in(part) <= parameters))
+        multiple = sp.Mul(
+            *(part for f in factors[:1] for part in sp.Mul.make_args(f) if symbols_in(part) <= parameters)
+        )
         reduced = [factor / multiple for factor in factors]
         is_fixed = multiple != 0 and not symbols_in(*reduced) & parameters
         linear = Linear(tuple(len(jet.axes) for jet in own), Program(reduced if is_fixed else factors), is_fixed)

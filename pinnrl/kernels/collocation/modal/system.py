@@ -88,14 +88,14 @@ class System:
     def _xp(self) -> Any:
         return namespace(self._points)
 
-    def traced(self, arrays: Any, operations: Operations, convert: Callable[[Any], Any]) -> "System":
+    def traced(self, arrays: Any, operations: Operations, convert: Callable[[Any], Any]) -> System:
         """On JAX's arrays and operations."""
         other = copy.copy(self)
         other._points, other.scales, other._operators = arrays
         other._operations, other._known = operations, {name: convert(value) for name, value in self._known.items()}
         return other
 
-    def of(self, members: Indices) -> "System":
+    def of(self, members: Indices) -> System:
         other = copy.copy(self)
         other._points, other.scales = self._points[members], self.scales[members]
         other._operators = [[each.of(members) for each in own] for own in self._operators]
@@ -134,7 +134,9 @@ class System:
     def start(self) -> Floats:
         now = np.full((len(self._points), 1), self.time.lower)
         known = self._at((now, now[:, 0]), self._places)
-        return self._xp.stack([self._evaluate(start, known, 1, self._grid)[0] for start in self._structure.starts], axis=1)
+        return self._xp.stack(
+            [self._evaluate(start, known, 1, self._grid)[0] for start in self._structure.starts], axis=1
+        )
 
     def sources(self, moment: Moment, values: Floats) -> tuple[Floats, list[Any]]:
         """With each one's slope by its own field."""
