@@ -4,16 +4,17 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pinnrl import analysis, hardware
 from pinnrl.files.errors import FileError
 from pinnrl.hardware import HardwareError
 from pinnrl.language.diagnostics import SpecError
 from pinnrl.untrustworthy import Untrustworthy
-
-if TYPE_CHECKING:
-    from pinnrl.audit import Audit
+lazy from pinnrl.audit import Audit
+lazy from pinnrl.compiler import analyse, check
+lazy from pinnrl.files.paths import DataFolder, read_spec
+lazy from pinnrl.language.source import Source
+lazy from pinnrl.progress import silent
 
 __all__ = ["FileError", "HardwareError", "SpecError", "Untrustworthy", "analysis", "compile"]
 
@@ -34,19 +35,11 @@ def compile(
     Raises SpecError if the spec or its data are wrong, FileError if the spec cannot be read, and HardwareError if the
     device or the cluster cannot be used. An analysis without a trustworthy result is listed in the audit's `failures`.
     """
-    from pinnrl import compiler  # imported here so that the command's `--help` is instant
-    from pinnrl.audit import Audit
-    from pinnrl.files.paths import DataFolder, read_spec
-    from pinnrl.language.source import Source
-    from pinnrl.progress import silent
-
     if isinstance(spec, str) and ("\n" in spec or "\r" in spec):
         source, folder = Source.of("spec.pid", spec), Path.cwd()
     else:
         source, folder = read_spec(Path(spec)), Path(spec).parent
     changes = [f"{name} = {value}" for name, value in (overrides or {}).items()]
-    checked = compiler.check(
-        source, DataFolder(folder, None if data_root is None else Path(data_root)), analyze, changes
-    )
+    checked = check(source, DataFolder(folder, None if data_root is None else Path(data_root)), analyze, changes)
     with hardware.chosen(device, scheduler, warnings.warn):
-        return Audit(compiler.analyse(checked, seed, tolerance, silent))
+        return Audit(analyse(checked, seed, tolerance, silent))

@@ -1,13 +1,11 @@
 """What `pinnrl.compile` returns."""
 
-from __future__ import annotations
-
 import html
 import os
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 from warnings import warn
 
 from pinnrl import compiler
@@ -20,28 +18,27 @@ from pinnrl.report.bundle import EXPORTS, FILE_NAMES
 from pinnrl.report.paragraph import paragraph
 from pinnrl.report.results_json import to_document
 from pinnrl.untrustworthy import Untrustworthy
-
-if TYPE_CHECKING:  # `structural` alone does without the numeric layers
-    from pinnrl.analysis.advice import Advice
-    from pinnrl.analysis.calibration import Calibration
-    from pinnrl.analysis.claims import ClaimAudit
-    from pinnrl.analysis.conditioning import Conditioning
-    from pinnrl.analysis.design import Design
-    from pinnrl.analysis.fisher import Fisher
-    from pinnrl.analysis.fit import Fit
-    from pinnrl.analysis.gates import Requirement
-    from pinnrl.analysis.manifold import Manifold
-    from pinnrl.analysis.multiscale import Multiscale
-    from pinnrl.analysis.pinn.calibration import NetworkCalibration
-    from pinnrl.analysis.pinn.fit import NetworkFit
-    from pinnrl.analysis.pinn.profile import NetworkProfile
-    from pinnrl.analysis.pinn.sensitivity import NetworkSensitivity
-    from pinnrl.analysis.pinn.training import Training
-    from pinnrl.analysis.profile import Profile
-    from pinnrl.analysis.region import Region
-    from pinnrl.analysis.sensitivity import Sensitivity
-    from pinnrl.analysis.study import Study
-    from pinnrl.inference.prediction_map import PredictionMap
+lazy from pinnrl.analysis.advice import Advice
+lazy from pinnrl.analysis.calibration import Calibration
+lazy from pinnrl.analysis.claims import ClaimAudit
+lazy from pinnrl.analysis.conditioning import Conditioning
+lazy from pinnrl.analysis.design import Design
+lazy from pinnrl.analysis.fisher import Fisher
+lazy from pinnrl.analysis.fit import Fit
+lazy from pinnrl.analysis.gates import Requirement
+lazy from pinnrl.analysis.manifold import Manifold
+lazy from pinnrl.analysis.multiscale import Multiscale
+lazy from pinnrl.analysis.pinn.calibration import NetworkCalibration
+lazy from pinnrl.analysis.pinn.fit import NetworkFit
+lazy from pinnrl.analysis.pinn.profile import NetworkProfile
+lazy from pinnrl.analysis.pinn.sensitivity import NetworkSensitivity
+lazy from pinnrl.analysis.pinn.training import Training
+lazy from pinnrl.analysis.profile import Profile
+lazy from pinnrl.analysis.region import Region
+lazy from pinnrl.analysis.sensitivity import Sensitivity
+lazy from pinnrl.analysis.study import Study
+lazy from pinnrl.inference.prediction_map import PredictionMap
+lazy from pinnrl.report.html import render_html
 
 
 class Network:
@@ -104,43 +101,43 @@ class Audit:
 
     @property
     def fit(self) -> Fit:
-        return cast("Fit", self._analysis("fit"))
+        return cast(Fit, self._analysis("fit"))
 
     @property
     def sensitivity(self) -> Sensitivity:
-        return cast("Sensitivity", self._analysis("sensitivity"))
+        return cast(Sensitivity, self._analysis("sensitivity"))
 
     @property
     def fisher(self) -> Fisher:
-        return cast("Fisher", self._analysis("fisher"))
+        return cast(Fisher, self._analysis("fisher"))
 
     @property
     def conditioning(self) -> Conditioning:
-        return cast("Conditioning", self._analysis("conditioning"))
+        return cast(Conditioning, self._analysis("conditioning"))
 
     @property
     def profile(self) -> Profile:
-        return cast("Profile", self._analysis("profile"))
+        return cast(Profile, self._analysis("profile"))
 
     @property
     def region(self) -> Region:
-        return cast("Region", self._analysis("region"))
+        return cast(Region, self._analysis("region"))
 
     @property
     def multiscale(self) -> Multiscale:
-        return cast("Multiscale", self._analysis("multiscale"))
+        return cast(Multiscale, self._analysis("multiscale"))
 
     @property
     def manifold(self) -> Manifold:
-        return cast("Manifold", self._analysis("manifold"))
+        return cast(Manifold, self._analysis("manifold"))
 
     @property
     def calibration(self) -> Calibration:
-        return cast("Calibration", self._analysis("calibration"))
+        return cast(Calibration, self._analysis("calibration"))
 
     @property
     def design(self) -> Design:
-        return cast("Design", self._analysis("design"))
+        return cast(Design, self._analysis("design"))
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -160,15 +157,11 @@ class Audit:
 
     @cached_property
     def predict(self) -> PredictionMap:
-        from pinnrl.inference.prediction_map import PredictionMap
-
         resolved = self._study.resolved
         return PredictionMap(resolved.model, resolved.point, self._results.settings.tolerance)
 
     @cached_property
     def html(self) -> str:
-        from pinnrl.report.html import render_html  # Matplotlib loads only for those who look
-
         return render_html(self._results, silent)
 
     def write(self, folder: str | os.PathLike[str], formats: Collection[str] = ("html", "pdf", "json")) -> list[Path]:

@@ -6,6 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+lazy import cloudpickle
+lazy from distributed import KilledWorker
+lazy from distributed.client import FutureCancelledError
+
 from pinnrl.hardware import HardwareError
 
 _CONNECTING_SECONDS = 10
@@ -17,10 +21,6 @@ class Cluster:
     say: Callable[[str], object]
 
     def run(self, tasks: Sequence[Callable[[], Any]]) -> Iterator[Any]:
-        import cloudpickle
-        from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
-
         if not self.client.nthreads():
             self.say(f"waiting for a worker to join {self.client.scheduler.address}")
         # As bytes, which Dask does not look into, and which the scheduler needs no pinnrl to pass on.

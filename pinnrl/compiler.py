@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pinnrl.analysis import catalogue
 from pinnrl.analysis.demands import Demands, lower_demands
@@ -17,10 +16,12 @@ from pinnrl.model.expressions import Lowerer
 from pinnrl.model.lower import lower
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
-
-if TYPE_CHECKING:  # `check` stops before these, and should not wait for their imports
-    from pinnrl.analysis.results import Results
-    from pinnrl.report.bundle import Bundle
+lazy from pinnrl.analysis.results import Results, Settings
+lazy from pinnrl.analysis.running import run_analyses
+lazy from pinnrl.network.statement import statement_of
+lazy from pinnrl.report import rendering
+lazy from pinnrl.report.bundle import Bundle
+lazy from pinnrl.spreading import one_thread
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,6 @@ def check(
     if catalogue.needs_numbers(checked.plan) and checked.problem.unsupported:
         raise SpecError(*checked.problem.unsupported)
     if "pinn.fit" in checked.plan:
-        from pinnrl.network.statement import statement_of  # other specs should not wait for it
-
         asked = (request[0] for statement in requests for request in statement if request[0][0].text == "pinn")
         statement_of(checked.problem, next(asked).span)
     return checked
@@ -68,16 +67,10 @@ def analyse(
     checked: Checked, seed: int, tolerance: float, progress: Progress, earlier: Results | None = None
 ) -> Results:
     """Of `earlier` results, those whose inputs are unchanged are used again."""
-    from pinnrl.analysis.results import Settings
-    from pinnrl.analysis.running import run_analyses
-    from pinnrl.spreading import one_thread
-
     settings = Settings(seed, tolerance, checked.analyze, checked.overrides)
     with one_thread() if catalogue.needs_numbers(checked.plan) else nullcontext():
         return run_analyses(checked.problem, checked.plan, checked.demands, settings, progress, earlier)
 
 
 def render(results: Results, formats: Collection[str], progress: Progress) -> Bundle:
-    from pinnrl.report import rendering
-
     return rendering.render(results, formats, progress)

@@ -9,6 +9,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+lazy import jax
+
+lazy from pinnrl.cluster import connected
+
 DEVICES = ("auto", "cpu", "gpu")
 _WORTH_A_GPU = 1.5e7  # microseconds on one core; starting a GPU and compiling for it take about as long
 
@@ -62,8 +66,6 @@ def chosen(device: str, scheduler: str | None, say: Callable[[str], object]) -> 
         hardware = stack.enter_context(using(Hardware(device)))
         gpu_for(0)
         if scheduler is not None:
-            from pinnrl.cluster import connected
-
             hardware = stack.enter_context(using(Hardware(device, stack.enter_context(connected(scheduler, say)))))
         yield hardware
 
@@ -95,8 +97,6 @@ def gpu_bytes(gpu: Any) -> int:
 @cache
 def find_gpu() -> Any:
     if find_spec("jax_plugins"):  # without one there is none, which saves importing JAX
-        import jax
-
         with suppress(RuntimeError):
             return jax.devices("gpu")[0]
     return None

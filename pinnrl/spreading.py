@@ -4,10 +4,13 @@ A task is a function of its arguments alone, and callers cut work into tasks by 
 it does not matter where one runs, and results stay the same.
 """
 
+import gc
+import os
 import pickle
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
@@ -15,22 +18,24 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from typing import Any, Generic, TypeVar
+from importlib import import_module
+from typing import Any
 
 import numpy as np
+lazy import cloudpickle
+lazy from loky import ProcessPoolExecutor
+lazy from threadpoolctl import ThreadpoolController
 
 from pinnrl import hardware
 from pinnrl.files.cache import code_digest
 from pinnrl.hardware import Hardware, HardwareError
-
-T = TypeVar("T")
 
 # In microseconds of one core, like every effort.
 _WORTH_STARTING, _WORTH_SENDING, _WORTH_A_THREAD = 1.5e6, 2e4, 1e3
 _MOST_PROCESSES = 8
 
 
-def spread(tasks: Sequence[Callable[[], T]], effort: float, gpu: object = None) -> Iterator[T]:
+def spread[T](tasks: Sequence[Callable[[], T]], effort: float, gpu: object = None) -> Iterator[T]:
     """Their results in order, from the cluster if there is one. `effort` is that of them all.
 
     Tasks that would use a `gpu` take turns on it.
@@ -42,7 +47,7 @@ def spread(tasks: Sequence[Callable[[], T]], effort: float, gpu: object = None) 
     return on_processes(tasks) if len(tasks) > 1 and is_shared(effort) else map(_here, tasks)
 
 
-def _noting(outcomes: Iterable[tuple[T, set[str]]], here: Hardware) -> Iterator[T]:
+def _noting[T](outcomes: Iterable[tuple[T, set[str]]], here: Hardware) -> Iterator[T]:
     for result, gpus in outcomes:
         here.gpus_used.update(gpus)
         yield result
@@ -53,18 +58,18 @@ def is_shared(effort: float) -> bool:
     return not hardware.current().is_worker and _processes().are_worth(effort)
 
 
-def on_processes(tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+def on_processes[T](tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
     """For work that holds Python's lock. This process works too, and does it all while the others start."""
     # The first is kept, since a task that has been handed over cannot be taken back.
     return _shared(tasks, [Future(), *(_processes().submit(_Remote.of(task, "cpu")) for task in tasks[1:])], _here)
 
 
-def _here(task: Callable[[], T]) -> T:
+def _here[T](task: Callable[[], T]) -> T:
     with hardware.using(replace(hardware.current(), device="cpu", cluster=None)):
         return task()
 
 
-def on_threads(tasks: Sequence[Callable[[], T]], effort: float) -> list[T]:
+def on_threads[T](tasks: Sequence[Callable[[], T]], effort: float) -> list[T]:
     """For work in compiled code."""
     if len(tasks) < 2 or effort < _WORTH_A_THREAD or hardware.cores() < 2:
         return [task() for task in tasks]
@@ -72,7 +77,7 @@ def on_threads(tasks: Sequence[Callable[[], T]], effort: float) -> list[T]:
     return list(_shared(tasks, futures, lambda task: task()))
 
 
-def _shared(tasks: Sequence[Callable[[], T]], futures: list[Future], run: Callable[..., T]) -> Iterator[T]:
+def _shared[T](tasks: Sequence[Callable[[], T]], futures: list[Future], run: Callable[..., T]) -> Iterator[T]:
     """Runs each task that nobody else has begun. The first failure in their order is the one that is raised."""
     waiting: deque[Future] = deque()
     try:
@@ -100,7 +105,7 @@ def _threads() -> ThreadPoolExecutor:
 
 
 @dataclass(frozen=True)
-class _Remote(Generic[T]):
+class _Remote[T]:
     """A task with the state of the process that made it."""
 
     task: Callable[[], T]
@@ -128,8 +133,6 @@ class Rebuilt:
 
     @cached_property
     def _pickled(self) -> bytes:
-        import cloudpickle
-
         return cloudpickle.dumps(self._recipe)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +146,10 @@ def _rebuilt(pickled: bytes) -> Rebuilt:
 
 
 class _Processes:
-    """A thread stands by each process, and takes a task only once its process has started."""
+    """A thread stands by each process, and takes a task only once its process has started.
+
+    They are loky's, since Python's own would run the user's script again.
+    """
 
     def __init__(self) -> None:
         self._count, self._effort = min(hardware.cores(), _MOST_PROCESSES) - 1, 0.0
@@ -154,12 +160,10 @@ class _Processes:
         self._effort += effort
         return self._count > 0 and effort > _WORTH_SENDING and self._effort > _WORTH_STARTING
 
-    def submit(self, remote: _Remote[T]) -> Future:
+    def submit[T](self, remote: _Remote[T]) -> Future:
         return self._drivers.submit(self._delegate, remote)
 
     def _start(self) -> None:
-        from loky import ProcessPoolExecutor  # unlike Python's own, it does not run the user's script again
-
         self._own.process = None
         try:
             process = ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"})
@@ -169,7 +173,7 @@ class _Processes:
         except OSError, RuntimeError:  # the system allows no further process, or this one is ending
             pass
 
-    def _delegate(self, remote: _Remote[T]) -> T:
+    def _delegate[T](self, remote: _Remote[T]) -> T:
         if self._own.process:
             try:
                 return self._own.process.submit(remote).result()[0]
@@ -192,11 +196,6 @@ def _processes() -> _Processes:
 
 
 def _prepare_a_worker() -> None:
-    import gc
-    import os
-    import time
-    from importlib import import_module
-
     def end_with(parent: int) -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
@@ -226,7 +225,5 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  it has a BLAS of its own
-    from threadpoolctl import ThreadpoolController
-
+    import_module("scipy.linalg")  # it has a BLAS of its own
     return ThreadpoolController().select(user_api="blas")

@@ -15,8 +15,8 @@ from pinnrl.inference.statistical_model import StatisticalModel
 HAS_GPU = hardware.find_gpu() is not None
 SQUARE = (SPECS / "fisher_kpp_2d.pid").read_text(encoding="utf-8")
 DOSES = (
-    "time t | covariate dose | parameter k = 1 | parameter c = 1 | state y | equation y' = k*y^2 - c*y | initial y = dose"
-    " | sensor s = y at dose = [0.2, 0.6, 0.9], t = [1, 2, 4] | noise s ~ normal(0.01)"
+    "time t | covariate dose | parameter k = 1 | parameter c = 1 | state y | equation y' = k*y^2 - c*y"
+    " | initial y = dose | sensor s = y at dose = [0.2, 0.6, 0.9], t = [1, 2, 4] | noise s ~ normal(0.01)"
 )
 
 

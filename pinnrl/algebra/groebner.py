@@ -91,8 +91,8 @@ class _Basis:
         """One half of each S-polynomial of that degree as a reducer, and the others as rows to reduce."""
         is_taken = self.lcms.sum(1) == degree
         halves: dict[int, set[int]] = {}
-        for pair, lcm in zip(self.pairs[is_taken].tolist(), self.lcms[is_taken].tolist(), strict=True):
-            halves.setdefault(self.pack(lcm), set()).update(pair)
+        for pair, powers in zip(self.pairs[is_taken].tolist(), self.lcms[is_taken].tolist(), strict=True):
+            halves.setdefault(self.pack(powers), set()).update(pair)
         self.pairs, self.lcms = self.pairs[~is_taken], self.lcms[~is_taken]
         reducers, rows = {}, list[_Row]()
         for lcm, indices in halves.items():

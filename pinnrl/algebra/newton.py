@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from flint import fmpq
+lazy from scipy import special
 
 from pinnrl.algebra.fields import is_opaque, plain_value
 from pinnrl.algebra.graph import VARIABLE, Function, Graph, Node, Ring
@@ -21,8 +22,6 @@ def _function(function: Function, x: np.ndarray) -> np.ndarray:
         return x * (np.pi if name == "pi" else np.nan)
     if hasattr(np, name):
         return getattr(np, name)(order * x)
-    from scipy import special  # slow to import, and seldom needed
-
     return (
         getattr(special, _SPECIAL[name])(x)
         if name in _SPECIAL

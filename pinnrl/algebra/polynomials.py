@@ -209,7 +209,7 @@ class Fractions(Ring):
 
     def multiply(self, first: Fraction, second: Fraction) -> Fraction:
         self._times.charge_for_gcd([*first, *second])
-        return Fraction.of(*map(self._times, first, second))
+        return Fraction.of(*map(self._times, first, second, strict=True))
 
     def power(self, base: Fraction, exponent: int) -> Fraction:
         count = abs(exponent)

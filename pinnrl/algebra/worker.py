@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
+lazy import resource
 
 import flint
 import numpy as np
@@ -80,8 +81,6 @@ def _read(answers: IO[bytes], stopped: str) -> Outcome:
 def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
     if sys.platform != "win32":
-        import resource
-
         signal.setitimer(signal.ITIMER_REAL, job.seconds)
         with suppress(ValueError):  # there is a lower limit already, or the system has none
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))

@@ -1,11 +1,9 @@
 """Whether each `require` is met, and what would meet one that is not."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +11,8 @@ from pinnrl.analysis.demands import TESTS, Clause, Gate, Measure
 from pinnrl.analysis.finding import Finding, Severity
 from pinnrl.analysis.wording import joined, number, percent
 from pinnrl.model.program import evaluate
-
-if TYPE_CHECKING:  # a gate on `structural` does without the numeric layers
-    from pinnrl.analysis.study import Study
+lazy from pinnrl.analysis.repeats import in_words, least_repeats
+lazy from pinnrl.analysis.study import Study
 
 _STRUCTURAL = {"identifiable": ("global",), "locally_identifiable": ("global", "local", "at_least_local")}
 _MOST_SHOWN = 4
@@ -61,8 +58,6 @@ def judge(gate: Gate, study: Study | None, analyses: Mapping[str, Any]) -> Requi
             "Add another kind of measurement, or fix a parameter." if is_structural else "Mend the model or its noise."
         )
         return Requirement(gate, False, readings, remedy=remedy)
-    from pinnrl.analysis.repeats import in_words, least_repeats
-
     repeats = least_repeats(lambda repeats: not _failing(gate.clause, reader(repeats)))
     remedy = "Repeating this experiment is not known to meet it; change what is measured."
     if math.isfinite(repeats):

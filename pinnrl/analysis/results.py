@@ -1,19 +1,21 @@
 """What each planned analysis gave, or why it gave nothing."""
 
+from __future__ import annotations  # or `dataclass` would load the lazy imports
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from pinnrl.analysis.catalogue import Plan
 from pinnrl.analysis.finding import Finding, Result, Severity
 from pinnrl.analysis.gates import Requirement
 from pinnrl.analysis.structural.result import Structural
 from pinnrl.model.problem import Problem
-
-if TYPE_CHECKING:  # the numeric layers are slow to import, and `structural` alone does without
-    from pinnrl.analysis.advice import Advice
-    from pinnrl.analysis.claims import ClaimAudit
-    from pinnrl.analysis.study import Study
+lazy from pinnrl.analysis.advice import Advice
+lazy from pinnrl.analysis.claims import ClaimAudit
+lazy from pinnrl.analysis.leaning import prior_findings
+lazy from pinnrl.analysis.rank import certainty_findings, rank_findings
+lazy from pinnrl.analysis.study import Study
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,6 @@ class Results:
         found += [finding for requirement in self.requirements for finding in requirement.findings()]
         found += [finding for claim in self.claims.values() for finding in claim.findings()]
         if study := self.study:
-            from pinnrl.analysis.leaning import prior_findings
-            from pinnrl.analysis.rank import certainty_findings, rank_findings
-
             is_explained = self.structural and self.structural.rank == study.without_priors.information.rank
             found += [
                 *([] if is_explained else rank_findings(study)),

@@ -15,6 +15,9 @@ from pinnrl.model.fingerprint import fingerprint
 from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
 from pinnrl.untrustworthy import INTERRUPTED, Untrustworthy
+lazy from pinnrl.analysis.advice import advise
+lazy from pinnrl.analysis.claims import audit_claim
+lazy from pinnrl.analysis.numeric import Runner
 
 _FIRST = ("structural", "fit")  # the others start from what these find
 
@@ -56,8 +59,6 @@ def _from_the_start(results: Results, progress: Progress) -> Results:
     problem, plan, settings = results.problem, results.plan, results.settings
     with begin(problem, progress, **plan["structural"]) if "structural" in plan else nullcontext() as inquiry:
         if numeric := {name: options for name, options in plan.items() if name != "structural"}:
-            from pinnrl.analysis.numeric import Runner
-
             twins_of = inquiry.twins_of if inquiry else lambda point: np.zeros((0, len(point)))
             ran = Runner(numeric, settings.seed, settings.tolerance, progress, twins_of).run(problem)
             results = replace(results, study=ran.study, analyses=ran.analyses, failures=ran.failures)
@@ -86,8 +87,6 @@ def _resumed(results: Results, earlier: Results, progress: Progress) -> Results 
     numeric = {name: options for name, options in plan.items() if name != "structural"}
     if not (numeric and earlier.study):
         return replace(results, analyses=kept) if not (numeric or earlier.study) else None
-    from pinnrl.analysis.numeric import Runner
-
     runner = Runner(numeric, settings.seed, settings.tolerance, progress, lambda point: point[:0])
     ran = runner.continued(replace(earlier.study, progress=progress), kept, may_restart=False)
     results = replace(
@@ -106,9 +105,6 @@ def _concluded(results: Results, demands: Demands, earlier: Results | None) -> R
     results = replace(results, requirements=[judge(gate, study, analyses) for gate in demands.gates])
     if study is None:
         return results
-    from pinnrl.analysis.advice import advise
-    from pinnrl.analysis.claims import audit_claim
-
     for claim in demands.claims:
         try:
             claims[claim.name] = audit_claim(claim, study, analyses)

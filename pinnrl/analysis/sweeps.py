@@ -76,7 +76,8 @@ def curves(study: Study, sensor: Sensor) -> Sweep | None:
         and lower - axis.lower < 0.35 * (upper - lower)
     ):
         lower = axis.lower
-    grid = (np.geomspace if is_logarithmic else np.linspace)(lower, upper, _CURVE_POINTS * (1 if others else 4))
+    spaced: Any = np.geomspace if is_logarithmic else np.linspace
+    grid = spaced(lower, upper, _CURVE_POINTS * (1 if others else 4))
     shown = np.unique(np.linspace(0, len(distinct) - 1, MOST_SERIES).round().astype(int))
     if len(sensor.continuous) > 1:  # nodes crowd towards the ends, and curves there would show little
         wanted = np.linspace(0.1, 0.9, 5)[:, None, None] * np.ptp(distinct, axis=0) + distinct.min(0)

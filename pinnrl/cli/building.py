@@ -1,5 +1,7 @@
 """Compiles specs for the command, once or whenever they change."""
 
+from __future__ import annotations  # or `dataclass` would load the lazy imports
+
 import math
 import pickle
 import sys
@@ -9,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -21,10 +22,11 @@ from pinnrl.files.paths import DataFolder, read_spec
 from pinnrl.language.diagnostics import printable
 from pinnrl.report.index import Entry
 from pinnrl.report.terminal import progress_bar
-
-if TYPE_CHECKING:
-    from pinnrl.analysis.results import Results
-    from pinnrl.compiler import Checked
+lazy from pinnrl import compiler
+lazy from pinnrl.analysis.results import Results
+lazy from pinnrl.analysis.running import Interrupted
+lazy from pinnrl.compiler import Checked
+lazy from pinnrl.spreading import spread
 
 _PAUSE = 0.25  # seconds between looks at the files
 
@@ -58,8 +60,6 @@ class Job:
                 digests, finished = pickle.loads(stored)
                 if replace(data, digests={}).has(digests):
                     return finished
-            from pinnrl import compiler
-
             self._store = lambda finished: entry.write(pickle.dumps((data.digests, finished)))
             return compiler.check(source, data, request.analyze, request.overrides)
         except Exception as failure:
@@ -67,8 +67,6 @@ class Job:
 
     def finish_here(self, checked: Checked) -> Finished | Refused:
         """With its progress shown, and reusing what it can of the run before."""
-        from pinnrl import compiler
-
         request, earlier = self.request, self._results
         try:
             with progress_bar() as progress:
@@ -111,8 +109,6 @@ def run_all(jobs: Sequence[Job]) -> Iterator[tuple[Job, Entry]]:
             pending.append((job, begun))
     if not pending:
         return
-    from pinnrl.analysis.running import Interrupted
-
     try:
         for (job, _), outcome in zip(pending, _outcomes(pending), strict=True):
             yield job, job.deliver(outcome, is_new=True)
@@ -127,8 +123,6 @@ def run_all(jobs: Sequence[Job]) -> Iterator[tuple[Job, Entry]]:
 
 
 def _outcomes(pending: Sequence[tuple[Job, Checked]]) -> Iterator[Finished | Refused]:
-    from pinnrl.spreading import spread
-
     if len(pending) == 1 or pending[0][0].is_watched:
         yield from (job.finish_here(checked) for job, checked in pending)
         return

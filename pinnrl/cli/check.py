@@ -14,6 +14,7 @@ from pinnrl.cli.shared import (
     specs_argument,
     specs_in,
 )
+lazy from pinnrl.analysis.wording import counted
 
 
 @click.command()
@@ -27,8 +28,6 @@ def check(specs: tuple[Path, ...], data_root: Path | None) -> None:
 
 
 def _check(spec: Path, data_root: Path | None) -> int:
-    from pinnrl.analysis.wording import counted
-
     try:
         checked = checked_spec(spec, data_root)
     except Exception as failure:

@@ -19,6 +19,9 @@ from pinnrl.cli.shared import (
     specs_in,
     tolerance_option,
 )
+lazy from pinnrl.cli.building import Job, run_all, wait_for_a_change
+lazy from pinnrl.cli.finished import Request
+lazy from pinnrl.report.index import Entry, write_index
 
 _FORMATS = ("html", "pdf", "json", "svg", "csv", "tex")
 
@@ -75,10 +78,6 @@ def compile_spec(
     Exits with 1 if a gate is not met, with 2 if a spec, its data or the call is wrong, and with 3 if an analysis has no
     trustworthy result.
     """
-    from pinnrl.cli.building import Job, run_all, wait_for_a_change
-    from pinnrl.cli.finished import Request
-    from pinnrl.report.index import Entry, write_index
-
     is_one, jobs, entries = len(specs) == 1 and not specs[0].is_dir(), dict[Path, Job](), dict[Path, Entry]()
     root = output or Path("reports")
 

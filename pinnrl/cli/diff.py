@@ -2,15 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from pinnrl.cli.shared import checked_spec, data_root_option, reporting_errors, seed_option, tolerance_option
-
-if TYPE_CHECKING:
-    from pinnrl.compiler import Checked
-    from pinnrl.report.difference.record import Record
+lazy from pinnrl import compiler
+lazy from pinnrl.compiler import Checked
+lazy from pinnrl.report.difference.changes import compare
+lazy from pinnrl.report.difference.document import Entry, read_document
+lazy from pinnrl.report.difference.record import Record, record_of
+lazy from pinnrl.report.difference.rendering import print_difference, to_markdown
+lazy from pinnrl.report.results_json import to_document
+lazy from pinnrl.report.terminal import progress_bar
 
 
 @click.command()
@@ -25,10 +28,6 @@ def diff(before: Path, after: Path, markdown: bool, seed: int, tolerance: float,
 
     Each is a spec (.pid), which is compiled, a results.json, or a report's folder.
     """
-    from pinnrl.report.difference.changes import compare
-    from pinnrl.report.difference.record import Record
-    from pinnrl.report.difference.rendering import print_difference, to_markdown
-
     with reporting_errors():
         # Both are read before either is solved, so that a mistake in the second shows at once.
         sides = [(path, _read(path, data_root)) for path in (before, after)]
@@ -41,20 +40,11 @@ def diff(before: Path, after: Path, markdown: bool, seed: int, tolerance: float,
 
 
 def _read(path: Path, data_root: Path | None) -> Record | Checked:
-    from pinnrl.report.difference.document import read_document
-    from pinnrl.report.difference.record import record_of
-
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
         path /= "results.json"
     return checked_spec(path, data_root) if path.suffix.lower() == ".pid" else record_of(read_document(path))
 
 
 def _solved(path: Path, checked: Checked, seed: int, tolerance: float) -> Record:
-    from pinnrl import compiler
-    from pinnrl.report.difference.document import Entry
-    from pinnrl.report.difference.record import record_of
-    from pinnrl.report.results_json import to_document
-    from pinnrl.report.terminal import progress_bar
-
     with progress_bar() as progress:
         return record_of(Entry(str(path), to_document(compiler.analyse(checked, seed, tolerance, progress))))

@@ -4,16 +4,16 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pinnrl.cli.shared import NOT_MET, UNTRUSTWORTHY, explained
 from pinnrl.progress import Progress, silent
 from pinnrl.report.bundle import Bundle
 from pinnrl.report.terminal import Verdicts
-
-if TYPE_CHECKING:  # a spec that is in the cache does without the compiler
-    from pinnrl.analysis.results import Results
-    from pinnrl.compiler import Checked
+lazy from pinnrl import compiler
+lazy from pinnrl.analysis.results import Results
+lazy from pinnrl.compiler import Checked
+lazy from pinnrl.report import summary
+lazy from pinnrl.report.paragraph import paragraph
 
 _one_at_a_time = threading.RLock()  # a worker may have several threads, and Matplotlib's style is global
 
@@ -46,10 +46,6 @@ class Finished:
 
     @classmethod
     def of(cls, results: Results, spec: Path, request: Request, progress: Progress) -> Finished:
-        from pinnrl import compiler
-        from pinnrl.report import summary
-        from pinnrl.report.paragraph import paragraph
-
         bundle = compiler.render(results, request.formats, progress)
         missed = [requirement for requirement in results.requirements if not requirement.met]
         lines = [
@@ -72,8 +68,6 @@ class Finished:
 
 def finish(checked: Checked, spec: Path, request: Request) -> Finished | Refused:
     """A task, for one of several specs."""
-    from pinnrl import compiler
-
     with _one_at_a_time:
         try:
             return Finished.of(

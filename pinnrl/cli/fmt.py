@@ -6,6 +6,9 @@ from pathlib import Path
 import click
 
 from pinnrl.cli.shared import NOT_MET, WRONG_INPUT, reporting_errors, specs_in
+lazy from pinnrl.files.errors import FileError
+lazy from pinnrl.files.reformatting import reformat
+lazy from pinnrl.language.diagnostics import SpecError, printable
 
 
 @click.command()
@@ -16,10 +19,6 @@ def fmt(paths: tuple[Path, ...], check: bool) -> None:
 
     A spec with a syntax error is left as it is, and the exit status is 2.
     """
-    from pinnrl.files.errors import FileError
-    from pinnrl.files.reformatting import reformat
-    from pinnrl.language.diagnostics import SpecError, printable
-
     status = 0
     with reporting_errors():
         for spec in specs_in(paths):

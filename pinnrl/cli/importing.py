@@ -8,6 +8,16 @@ from tempfile import TemporaryDirectory
 import click
 
 from pinnrl.cli.shared import reporting_errors
+lazy from pinnrl import compiler
+lazy from pinnrl.files.errors import FileError
+lazy from pinnrl.files.output import write_atomically
+lazy from pinnrl.files.paths import MOST_SPEC_BYTES, DataFolder
+lazy from pinnrl.files.petab.translation import translate
+lazy from pinnrl.files.petab.writing import Writer
+lazy from pinnrl.language.diagnostics import SpecError
+lazy from pinnrl.language.formatting import formatted
+lazy from pinnrl.language.source import Source
+lazy from pinnrl.model.namespace import RESERVED
 
 
 @click.command("import")
@@ -26,9 +36,6 @@ from pinnrl.cli.shared import reporting_errors
 )
 def import_problem(problem: Path, output: Path | None, data_root: Path | None) -> None:
     """Turn a PEtab PROBLEM (its YAML file) into a spec."""
-    from pinnrl.files.errors import FileError
-    from pinnrl.files.output import write_atomically
-
     with reporting_errors():
         if not all(map(find_spec, ("petab", "libsbml"))):
             fix = "install the extra from the checkout of pinnrl: `pip install '.[petab]'`"
@@ -43,17 +50,6 @@ def import_problem(problem: Path, output: Path | None, data_root: Path | None) -
 
 def _checked_files(problem: Path, data_root: Path | None, spec_name: str, data_name: str) -> dict[str, bytes]:
     """No spec is written that `pinnrl compile` would refuse."""
-    from pinnrl import compiler
-    from pinnrl.files.errors import FileError
-    from pinnrl.files.output import write_atomically
-    from pinnrl.files.paths import MOST_SPEC_BYTES, DataFolder
-    from pinnrl.files.petab.translation import translate
-    from pinnrl.files.petab.writing import Writer
-    from pinnrl.language.diagnostics import SpecError
-    from pinnrl.language.formatting import formatted
-    from pinnrl.language.source import Source
-    from pinnrl.model.namespace import RESERVED
-
     writer = Writer(translate(problem, data_root), RESERVED)
     text, data = writer.spec(data_name), {data_name: writer.data().encode()}
     with TemporaryDirectory() as draft:

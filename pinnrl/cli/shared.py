@@ -4,12 +4,16 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from pinnrl.compiler import Checked
+lazy from pinnrl import compiler
+lazy from pinnrl.compiler import Checked
+lazy from pinnrl.files.errors import FileError
+lazy from pinnrl.files.paths import DataFolder, read_spec
+lazy from pinnrl.files.reformatting import specs_under
+lazy from pinnrl.hardware import HardwareError
+lazy from pinnrl.language.diagnostics import SpecError, printable
 
 NOT_MET, WRONG_INPUT, UNTRUSTWORTHY, INTERRUPTED = 1, 2, 3, 130
 
@@ -42,10 +46,6 @@ tolerance_option = click.option(
 
 def explained(failure: Exception) -> tuple[int, str]:
     """The exit status and the message."""
-    from pinnrl.files.errors import FileError
-    from pinnrl.hardware import HardwareError
-    from pinnrl.language.diagnostics import SpecError, printable
-
     if isinstance(failure, SpecError | FileError | HardwareError):
         return WRONG_INPUT, printable(str(failure))
     if isinstance(failure, MemoryError):
@@ -73,13 +73,8 @@ def gravest(statuses: Iterable[int]) -> int:
 
 
 def specs_in(paths: Iterable[Path]) -> list[Path]:
-    from pinnrl.files.reformatting import specs_under
-
     return list(dict.fromkeys(spec for path in paths for spec in specs_under(path)))
 
 
 def checked_spec(spec: Path, data_root: Path | None) -> Checked:
-    from pinnrl import compiler
-    from pinnrl.files.paths import DataFolder, read_spec
-
     return compiler.check(read_spec(spec), DataFolder(spec.parent, data_root))

@@ -6,6 +6,10 @@ from pathlib import Path
 import click
 
 from pinnrl.cli.shared import NOT_MET, reporting_errors
+lazy from pinnrl import verification
+lazy from pinnrl.analysis.wording import counted
+lazy from pinnrl.language.diagnostics import printable
+lazy from pinnrl.report.terminal import progress_bar
 
 _MOST_SHOWN = 20
 
@@ -17,11 +21,6 @@ def verify(report: Path) -> None:
 
     Exits with 1 if an embedded result or anything shown differs by more than the stated accuracy.
     """
-    from pinnrl import verification
-    from pinnrl.analysis.wording import counted
-    from pinnrl.language.diagnostics import printable
-    from pinnrl.report.terminal import progress_bar
-
     with reporting_errors(), progress_bar() as progress:
         found, versions = verification.verify(report / "report.html" if report.is_dir() else report, progress)
     lines = [f"note: the report used {name} {theirs}, and this is {ours}" for name, (theirs, ours) in versions.items()]

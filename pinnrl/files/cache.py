@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
+lazy from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from pinnrl.files.errors import FileError
 from pinnrl.files.output import write_atomically
@@ -31,8 +32,6 @@ def code_digest() -> str:
 @cache
 def _installation() -> str:
     """Every package's version, and the processor that machine code and rounding depend on."""
-    from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
-
     packages = (path.name for folder in sys.path for path in sorted(Path(folder).glob("*.*-info")))
     return repr((code_digest(), sys.version, list(dict.fromkeys(packages)), __cpu_features__))
 

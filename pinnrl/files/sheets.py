@@ -8,6 +8,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+lazy from bs4.dammit import UnicodeDammit
+lazy from openpyxl import load_workbook
+
 from pinnrl.files.errors import FileError
 from pinnrl.files.numbers import is_number, reads_two_ways
 from pinnrl.files.paths import MOST_DATA_BYTES
@@ -48,8 +51,6 @@ def is_value(cell: str) -> bool:
 def read_sheets(content: bytes, name: str) -> list[Sheet]:
     if content.startswith(b"PK\x03\x04"):
         return _read_workbook(content, name)
-    from bs4.dammit import UnicodeDammit
-
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise FileError(f"`{name}` is neither text nor an .xlsx workbook", "save it as CSV in UTF-8, or as .xlsx")
@@ -108,8 +109,6 @@ def _is_one_value(cell: str) -> bool:
 
 
 def _read_workbook(content: bytes, name: str) -> list[Sheet]:
-    from openpyxl import load_workbook
-
     try:
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MOST_DATA_BYTES:
             raise FileError(f"`{name}` unpacks to more than {MOST_DATA_BYTES >> 20} MB", "use a smaller workbook")

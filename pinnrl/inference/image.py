@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def find_image(resolved: Resolved, factor: float | None, seed: int) -> Image:
     side = side_length(model.effort(resolved.comparison.coarse) * (1 + 8 * model.is_solved), _EFFORT)
     side = min(side, 61)
     # More of the samples lie near the faces of the window than an even spread would put there.
-    shares = (1 - np.cos(np.pi * random.random((side**2, len(moving))))) / 2
+    shares: Any = (1 - np.cos(np.pi * random.random((side**2, len(moving))))) / 2
     # A density is known only at the nodes that suit the point, and a far one would slip between them.
     has_density = any(isinstance(sensor, Sample) and sensor.is_density for sensor in model.problem.sensors)
     is_whole = not (model.is_solved or has_density) and _is_saturated(sampler, shares[:500], factor or _WHOLE)

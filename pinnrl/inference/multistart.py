@@ -113,7 +113,7 @@ def _iterations(effort: float) -> int:
 def _pursued(
     model: StatisticalModel, starts: Floats, tolerance: float, effort: float, settled: float = np.inf
 ) -> Minima:
-    """Where solves are costly, a start that crawls is given up once it has no hope of beating one that has converged."""
+    """Where solves are costly, a start that crawls is given up once it cannot hope to beat a converged one."""
     iterations = _iterations(effort)
     lap = iterations if effort < _COSTLY else min(iterations, _LAP)
     found = minimise(model, starts, tolerance, lap)

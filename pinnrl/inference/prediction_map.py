@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import jax
+lazy import jax.numpy as jnp
 
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import resolve
@@ -62,9 +64,6 @@ class PredictionMap:
 
     @cached_property
     def _in_jax(self) -> Callable[[Any], Any]:
-        import jax
-        import jax.numpy as jnp
-
         def both(parameters: jax.Array) -> tuple[jax.Array, jax.Array]:
             dtype, shape = jnp.result_type(parameters, float), (*parameters.shape[:-1], self._model.size)
             shapes = jax.ShapeDtypeStruct(shape, dtype), jax.ShapeDtypeStruct((*shape, len(self.point)), dtype)

@@ -37,7 +37,7 @@ class Executables:
             code, inputs, outputs = pickle.loads(stored)
             return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
         compiled = lowered().compile()
-        if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        if jax.config.jax_compilation_cache_dir is None:
             entry.write(pickle.dumps(serialize_executable.serialize(compiled)))
         return compiled
 

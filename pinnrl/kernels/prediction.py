@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from pinnrl.model.general import General
 from pinnrl.model.nodes import jets_in
 from pinnrl.model.outputs import Output, rows_of
 from pinnrl.model.problem import Evolution, Problem
-
-if TYPE_CHECKING:
-    from pinnrl.kernels.collocation.solver import GeneralSolver
-    from pinnrl.kernels.solver import Solver
+lazy from pinnrl.kernels import solver as compiled
+lazy from pinnrl.kernels.collocation import solver as general
+lazy from pinnrl.kernels.collocation.solver import GeneralSolver
+lazy from pinnrl.kernels.solver import Solver
 
 _EFFORT_OF_AN_INTEGRAL = 40.0
 
@@ -42,13 +42,9 @@ class Predictor:
         self._lookup: list[dict] = [{} for _ in outputs]
         # Each solver is slow to import, and formulas do without.
         if isinstance(problem.evolution, General) and jets_in(*(output.expression for output in outputs)):
-            from pinnrl.kernels.collocation import solver as general
-
             self._solver = general.GeneralSolver(problem, problem.evolution, outputs)
             self._lookup = self._solver.lookup
         elif isinstance(problem.evolution, Evolution) and jets_in(*(output.expression for output in outputs)):
-            from pinnrl.kernels import solver as compiled
-
             probes = place_probes(problem, problem.evolution, outputs)
             self._solver, self._lookup = compiled.Solver(problem, problem.evolution, probes), probes.lookup
 

@@ -112,7 +112,7 @@ class Solver(Rebuilt):
             member, index = divmod(int(job), len(self._experiments))
             values[ends[job] - jobs.probes[job] + int(probed[member, index]) : ends[job]] = np.nan
             time = {self._evolution.time.name: reached[member, index]}
-            failures[member] = failure(Status(statuses[member, index]), time, self._experiments[index])
+            failures[member] = failure(Status(int(statuses[member, index])), time, self._experiments[index])
         values = values.reshape(*shape, *values.shape[1:])
         values[(statuses == Status.BACKWARD).any(1)] = np.nan
         return Fields(values, failures, np.nan_to_num(roughness.reshape(*shape, count).sum(1)), steps)

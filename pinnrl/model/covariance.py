@@ -19,7 +19,7 @@ def covariance_root(sheet: Sheet, name: str) -> Floats:
     sd = np.sqrt(np.diag(matrix))
     correlation = matrix / sd / sd[:, None]
     if (is_faulty := np.abs(correlation - correlation.T) > _ASYMMETRY).any():
-        row, column = np.argwhere(is_faulty)[0] + 1
+        row, column = (np.argwhere(is_faulty)[0] + 1).tolist()
         cause = f"`{name}` is not symmetric: the entries ({row}, {column}) and ({column}, {row}) differ"
         raise FileError(cause, "give the whole covariance matrix")
     try:

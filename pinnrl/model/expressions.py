@@ -148,7 +148,9 @@ class Lowerer:
                 return apply(nodes.Any if node.kind == "any" else nodes.All, *(self.condition(n, bound) for n in node))
             case "comparison":
                 sides = self._numbers(node.children[::2], bound)
-                links = map(_compare, (relation.text for relation in node.children[1::2]), sides, sides[1:])
+                links = map(
+                    _compare, (relation.text for relation in node.children[1::2]), sides, sides[1:], strict=False
+                )
                 return self._bounds.checked(reduce(nodes.All, links), node.span)
             case "call":
                 return self._bounds.checked(self._call(node, bound), node.span)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import TypeVar
 
 from pinnrl.files.paths import DataFolder
 from pinnrl.language.diagnostics import Errors, SpecError, error
@@ -32,10 +31,8 @@ from pinnrl.model.symbols import Variable
 from pinnrl.model.system import check_counts, lower_system
 from pinnrl.model.variables import lower_axis, lower_parameter
 
-T = TypeVar("T")
 
-
-def lower(
+def lower[T](
     source: Source,
     statements: Sequence[Node],
     folder: DataFolder | Carried,
@@ -118,7 +115,7 @@ class _Statements:
         )
         return problem, lowerer, {name: scale for name, scale in scales.items() if scale}
 
-    def _each(self, kinds: Iterable[str], lower_one: Callable[[Declaration], T]) -> dict[str, T]:
+    def _each[T](self, kinds: Iterable[str], lower_one: Callable[[Declaration], T]) -> dict[str, T]:
         lowered = {}
         for declaration in (d for kind in kinds for d in self.names.of_kind(kind)):
             with self.errors.collect():

@@ -1,9 +1,11 @@
 """The checked, frozen form of a spec."""
 
+from __future__ import annotations  # or `dataclass` would load the lazy imports
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -18,9 +20,7 @@ from pinnrl.model.outputs import Output, Sensor, rows_of
 from pinnrl.model.priors import Prior
 from pinnrl.model.program import Rows
 from pinnrl.model.symbols import Axis, Parameter, Variable
-
-if TYPE_CHECKING:
-    from pinnrl.model.general import General
+lazy from pinnrl.model.general import General
 
 MOST_OBSERVATIONS = 10_000_000
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
+lazy from scipy import special
+lazy from scipy.integrate import tanhsinh
 
 from pinnrl.model import nodes
 from pinnrl.model.integrals import Integrand, Quadrature
@@ -41,7 +43,7 @@ def elementary(xp: ModuleType, piece_at: Callable[[Any, Any], Any]) -> dict[type
         **{getattr(sp, name): getattr(xp, name) for name in same_name},
         sp.Add: folded(operator.add),
         sp.Mul: folded(operator.mul),
-        Dot: lambda *factors: sum(map(operator.mul, factors[::2], factors[1::2])),
+        Dot: lambda *factors: sum(map(operator.mul, factors[::2], factors[1::2], strict=True)),
         sp.Pow: xp.pow,
         sp.Abs: xp.abs,
         sp.cot: lambda x: 1 / xp.tan(x),
@@ -61,15 +63,11 @@ def elementary(xp: ModuleType, piece_at: Callable[[Any, Any], Any]) -> dict[type
 
 
 def _special(name: str, *arguments: Any) -> Any:
-    from scipy import special  # slow to import, and most specs do without
-
     return getattr(special, name)(*arguments)
 
 
 def _quadrature(integrand: Integrand, lower: Any, upper: Any, *values: Any, level: int = 4) -> Any:
     """By the tanh-sinh rule, from 2^(level + 4) points up. NaN where it does not converge."""
-    from scipy.integrate import tanhsinh  # slow to import
-
     program, given = Program([integrand.formula]), dict(zip(integrand.formals, values, strict=True))
     varying = {name: value for name, value in given.items() if not isinstance(value, Rows)}
 

@@ -49,7 +49,7 @@ class _InLapack:
         return lambda rows: lapack.dpotrs(factor, jacobian.T @ rows)[0]
 
     def following(self, count: int) -> Callable[[float], Floats]:
-        """For a damping, how the vector follows its first entries. Their columns join the QR, which keeps every digit."""
+        """For a damping, how the vector follows its first entries. Their columns join the QR, to keep every digit."""
         jacobian, size = self._jacobian, self._jacobian.shape[1]
         ordered = np.zeros((max(jacobian.shape), size), order="F")
         ordered[: len(jacobian), :-count], ordered[: len(jacobian), -count:] = jacobian[:, count:], jacobian[:, :count]

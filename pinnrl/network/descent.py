@@ -5,6 +5,8 @@ from itertools import count
 
 import jax
 import numpy as np
+lazy import optax
+lazy from scipy.optimize import minimize
 
 from pinnrl.arrays import Floats
 from pinnrl.kernels.executables import cpu
@@ -36,8 +38,6 @@ def descend(
 
 
 def _adam(evaluate: Callable[[Floats], tuple[float, Floats]], vector: Floats, steps: int, rate: float) -> Floats:
-    import optax  # slow to import
-
     with jax.enable_x64(True), jax.default_device(cpu()):
         optimiser = optax.adam(rate)
         state, update, usable = optimiser.init(vector), jax.jit(optimiser.update), vector
@@ -51,7 +51,5 @@ def _adam(evaluate: Callable[[Floats], tuple[float, Floats]], vector: Floats, st
 
 
 def _lbfgs(evaluate: Callable[[Floats], tuple[float, Floats]], vector: Floats, steps: int) -> Floats:
-    from scipy.optimize import minimize  # slow to import
-
     options = {"maxfun": steps, "maxiter": steps, "maxcor": 50, "ftol": 0, "gtol": 0}
     return minimize(evaluate, vector, jac=True, method="L-BFGS-B", options=options).x

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse.linalg import LinearOperator, eigsh
 
 from pinnrl.arrays import Floats
 from pinnrl.network.loss import Loss
@@ -47,8 +48,6 @@ def hessian(loss: Loss, vector: Floats, seed: int, progress: Progress) -> Eigenv
     trial = np.random.default_rng(seed).normal(size=size) / np.sqrt(size)
     error = float(np.linalg.norm(product(trial) - product(trial, 2e-5)))
     if size > _MOST_PRODUCTS:
-        from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import
-
         progress("pinn.training: the Hessian", 0, 0)
         operator = LinearOperator((size, size), matvec=product, dtype=float)
         values = np.sort(eigsh(operator, _LEADING, v0=trial, tol=1e-4, return_eigenvectors=False))[::-1]

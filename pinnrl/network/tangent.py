@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.sparse.linalg import LinearOperator, lsmr
 
 from pinnrl.arrays import Floats
 from pinnrl.network.damped import damped_system
@@ -44,8 +45,6 @@ def best_tangent(loss: Loss, vector: Floats, fresh: Readout) -> tuple[Floats, fl
 
 def _without_a_matrix(loss: Loss, vector: Floats) -> tuple[Floats, Floats]:
     """By LSMR, which takes one Hessian-vector product a step."""
-    from scipy.sparse.linalg import LinearOperator, lsmr  # slow to import
-
     (point, weights), physics, of_data = loss.split(vector), loss.physics, loss.data_term(vector)[2]
     slopes, count = physics.with_slopes(point, physics.jets(weights))[1], len(point)
     slopes.by_parameters[:] *= loss.chart.stretch(point)

@@ -21,6 +21,7 @@ from pinnrl.report.mathematics import typeset_model
 from pinnrl.report.paragraph import paragraph
 from pinnrl.report.results_json import spec_hash, versions
 from pinnrl.resources import RESOURCES
+lazy from pinnrl.report.figures import canvas, model, signals
 
 
 def _prose(text: str) -> Markup:
@@ -51,8 +52,6 @@ def environment() -> Environment:
 def _figures(results: Results, progress: Progress) -> dict[str, Any]:
     if results.study is None:
         return {}
-    from pinnrl.report.figures import canvas, model, signals  # Matplotlib is slow to import
-
     scenes, drawn = (
         model.scenes(results.study),
         [name for name in results.analyses if name not in ("structural", "fit")],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinnrl.files.output import write_atomically
+lazy from pinnrl.report.html import environment
 
 OUTCOMES = {0: ("done", "good"), 1: ("a gate is not met", "weak"), 2: ("refused", "bad"), 3: ("incomplete", "bad")}
 
@@ -19,8 +20,6 @@ class Entry:
 
 
 def write_index(entries: Sequence[Entry], folder: Path) -> Path:
-    from pinnrl.report.html import environment  # slow to import
-
     page = environment().get_template("index.html").render(entries=entries, outcomes=OUTCOMES)
     write_atomically(folder, {"index.html": page.encode("utf-8", "replace")})
     return folder / "index.html"

@@ -1,19 +1,15 @@
 """The paragraph that a reviewer can quote."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.structural import prose
 from pinnrl.analysis.wording import counted, joined, named, percent
 from pinnrl.model.outputs import Sample
 from pinnrl.report.summary import Row, fit_of, profile_of
-
-if TYPE_CHECKING:  # a report on `structural` alone does without the numeric layers
-    from pinnrl.analysis.pinn.fit import NetworkFit
-    from pinnrl.analysis.region import Region
-    from pinnrl.analysis.study import Study
+lazy from pinnrl.analysis.pinn.fit import NetworkFit
+lazy from pinnrl.analysis.region import Region
+lazy from pinnrl.analysis.study import Study
 
 
 def paragraph(results: Results, table: list[Row]) -> str:

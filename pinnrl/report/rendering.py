@@ -7,21 +7,19 @@ from pinnrl.progress import Progress
 from pinnrl.report.bundle import EXPORTS, FILE_NAMES, Bundle
 from pinnrl.report.record import with_record
 from pinnrl.report.results_json import to_document, to_text
+lazy from pinnrl.report.exports import exports
+lazy from pinnrl.report.html import render_html
+lazy from pinnrl.report.pdf import INSTALL_HINT, render_pdf
 
 
 def render(results: Results, formats: Collection[str], progress: Progress) -> Bundle:
     contents, exported, notes = {}, dict[str, bytes](), []
     document = to_document(results) if {"html", "json"} & set(formats) else {}
     if set(formats) - {"json"}:
-        from pinnrl.report.html import render_html  # slow to import, and JSON does without
-        from pinnrl.report.pdf import INSTALL_HINT, render_pdf
-
         html = render_html(results, progress)
         if "html" in formats:
             contents["html"] = with_record(html, results, document).encode("utf-8", "replace")
         if not EXPORTS.isdisjoint(formats):
-            from pinnrl.report.exports import exports
-
             exported = exports(html, formats)
         if "pdf" in formats:
             progress("laying out the PDF", 0, 0)

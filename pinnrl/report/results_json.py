@@ -85,7 +85,7 @@ def to_document(results: Results) -> dict[str, Any]:
 def plain(value: Any) -> Any:
     """Lists, dicts and finite numbers only; anything else that is a number becomes None."""
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+        return value.tolist() if np.isfinite(np.asarray(value)).all() else plain(value.tolist())
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,22 +1,18 @@
 """One verdict for each parameter and quantity, from whatever ran."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, cast
+from typing import Literal, cast
 
 from pinnrl.analysis.finding import Doubt
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.wording import named, number, percent, to_error, unit_text
 from pinnrl.model.symbols import Parameter
-
-if TYPE_CHECKING:  # a report on `structural` alone does without the numeric layers
-    from pinnrl.analysis.fit import Fit
-    from pinnrl.analysis.profile import Profile
-    from pinnrl.analysis.study import Study
-    from pinnrl.inference.confidence import Interval
+lazy from pinnrl.analysis.fit import Fit
+lazy from pinnrl.analysis.profile import Profile
+lazy from pinnrl.analysis.study import Study
+lazy from pinnrl.inference.confidence import Interval
 
 Tone = Literal["good", "weak", "bad"]
 _STRUCTURAL: dict[str, tuple[str, Tone]] = {

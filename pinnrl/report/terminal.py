@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -14,9 +13,9 @@ from rich.text import Text
 
 from pinnrl.language.diagnostics import printable
 from pinnrl.progress import Progress
-
-if TYPE_CHECKING:
-    from pinnrl.analysis.results import Results
+lazy from pinnrl.analysis.results import Results
+lazy from pinnrl.analysis.wording import percent
+lazy from pinnrl.report import summary
 
 Styled = tuple[str, str]  # a text and its style
 _COLOURS = {"good": "green", "weak": "yellow", "bad": "red"}
@@ -44,9 +43,6 @@ class Verdicts:
 
     @classmethod
     def of(cls, results: Results) -> Verdicts:
-        from pinnrl.analysis.wording import percent
-        from pinnrl.report import summary
-
         rows, profile, structural = summary.rows(results), summary.profile_of(results), results.structural
         columns = {"": [(row.name, "") for row in rows]}
         if results.is_numeric:

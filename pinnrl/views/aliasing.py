@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+lazy from scipy.integrate import solve_ivp
 
 from pinnrl.algebra.newton import draw
 from pinnrl.algebra.system import Domain
@@ -68,8 +69,6 @@ class _Exhausted(Exception): ...
 
 def _returns(problem: Problem, rates: dict[Jet, sp.Expr], typical: dict[sp.Symbol, float]) -> bool:
     """A nonlinear system passes the same samples at another speed only on a closed orbit."""
-    from scipy.integrate import solve_ivp  # slow to import
-
     time, program, calls = problem.time or problem.space[0], Program(rates.values()), 0
     known: dict[sp.Symbol, Any] = {**problem.records, **typical, time.symbol: np.float64(time.lower)}
     for covariate in problem.covariates:

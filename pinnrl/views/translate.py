@@ -111,7 +111,9 @@ class Translator:
             return self(nodes.Switch(nodes.Less(first, second), second, first))
         if isinstance(node, nodes.Switch):
             share = self(first)
-            return graph.add(*map(graph.multiply, (share, graph.subtract(ONE, share)), self.each(node.args[1:])))
+            return graph.add(
+                *map(graph.multiply, (share, graph.subtract(ONE, share)), self.each(node.args[1:]), strict=True)
+            )
         if isinstance(node, nodes.Comparison):
             # Only signs matter: not the size of a factor, and of a sum only the ratios of its terms.
             bases = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(first - second))

@@ -1,15 +1,12 @@
 """What a reader should know of the structural result, and do about it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from pinnrl.analysis.finding import Finding, Severity
 from pinnrl.analysis.structural import prose
 from pinnrl.analysis.wording import counted, joined, named
 from pinnrl.model.nodes import jets_in
-
-if TYPE_CHECKING:
-    from pinnrl.analysis.structural.result import Structural
+lazy from pinnrl.analysis.structural.result import Structural
 
 
 def findings(result: Structural) -> list[Finding]:

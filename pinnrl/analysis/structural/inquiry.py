@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,9 +21,8 @@ from pinnrl.views.choice import choose_views, is_rational
 from pinnrl.views.observables import observables
 from pinnrl.views.translate import NotAnalytic
 from pinnrl.views.visible import visible_view
-
-if TYPE_CHECKING:
-    from pinnrl.analysis.study import Study
+lazy from pinnrl.analysis.structural.numerical import numerical_rank
+lazy from pinnrl.analysis.study import Study
 
 DEFAULT_TIME_LIMIT = 60.0
 
@@ -93,8 +91,6 @@ class Inquiry:
         problem, outcome = self._problem, self._outcome
         evidence = Evidence(problem, list(outcome.facts.values()))
         if not evidence.is_exact:
-            from pinnrl.analysis.structural.numerical import numerical_rank  # it needs the solver
-
             self._progress("structural: a numerical rank", 0, 0)
             evidence = replace(evidence, numerical=numerical_rank(problem, evidence.upper_rank, study))
         point = study.resolved.point if study else problem.nominal

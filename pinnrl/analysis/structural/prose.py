@@ -2,16 +2,13 @@
 
 import re
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from pinnrl.algebra.symmetries import Symmetry
 from pinnrl.analysis.structural.verdicts import Verdict
 from pinnrl.analysis.wording import counted, joined, named, number
 from pinnrl.model.gaps import without_initial
 from pinnrl.views.observables import enough_samples
-
-if TYPE_CHECKING:
-    from pinnrl.analysis.structural.result import Structural
+lazy from pinnrl.analysis.structural.result import Structural
 
 WORDS = {
     "global": "globally identifiable",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from pinnrl.analysis.structural.findings import findings
 from pinnrl.analysis.structural.verdicts import Evidence, Verdict
 from pinnrl.arrays import Floats
 from pinnrl.model.problem import Problem
-
-if TYPE_CHECKING:
-    from pinnrl.analysis.study import Study
+lazy from pinnrl.analysis.study import Study
 
 _NEAR = 0.03  # of the size of a locus' terms
 _STANDARD_ERRORS = 2.0

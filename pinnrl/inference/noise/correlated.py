@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
+lazy from scipy.sparse import csc_array, eye_array, linalg
 
 from pinnrl.arrays import Floats
 from pinnrl.inference.noise.arguments import Argument
@@ -50,8 +51,6 @@ class Markov(Block):
         return self._chain(nominal.values, self._sd.values(nominal), self._tau.values(nominal))
 
     def simulate(self, signal: Signal, randoms: Sequence[np.random.Generator]) -> Floats:
-        from scipy.sparse import csc_array, eye_array, linalg  # slow to import
-
         mean, _, carried, fresh = (part[0] for part in self.expected(signal))
         links = csc_array((carried, (np.arange(len(mean)), self._earlier)), (len(mean), len(mean)))
         innovations = np.array([random.normal(0, fresh) for random in randoms])

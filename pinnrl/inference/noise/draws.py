@@ -11,6 +11,7 @@ from pinnrl.arrays import Floats
 from pinnrl.inference.density import Density
 from pinnrl.inference.noise.block import BAR_LEVELS, Block, Scatter, Signal, Terms, normal_scores
 from pinnrl.inference.noise.counts import Binomial, Poisson
+from pinnrl.inference.quadrature import Rule
 from pinnrl.model.outputs import Sample
 from pinnrl.model.problem import Problem
 from pinnrl.untrustworthy import Untrustworthy
@@ -88,7 +89,6 @@ class Draws(Block):
     def __init__(self, problem: Problem, sample: Sample) -> None:
         super().__init__(problem, [sample])
         self._sample, self._density = sample, Density(problem, sample)
-        self._rule_at = lru_cache(maxsize=8)(lambda point: self._density.rule(np.array(point)))
 
     def aim_at(self, data: Floats) -> _Aim:
         return _Aim(np.ones(data.shape[-1]), np.ones(data.shape[-1]), data if data.ndim > 1 else None)
@@ -120,7 +120,7 @@ class Draws(Block):
         if is_search or self.data is None or not np.isfinite(cost[0]):
             return Terms(cost, sd, [root], [residual])
         try:
-            expected = self._density.information_root(signal.points, self._rule_at(tuple(signal.points[0])))
+            expected = self._density.information_root(signal.points, _rule_at(self._density, tuple(signal.points[0])))
         except Untrustworthy:
             return Terms(np.full_like(cost, np.inf), sd, [root], [residual])
         owners = np.zeros(expected.shape[1], dtype=int)
@@ -137,7 +137,7 @@ class Draws(Block):
     def faults(self, signal: Signal) -> dict[str, Any]:
         is_impossible = (signal.values[0] < 0) | ((signal.values[0] == 0) & (self.data is not None))
         if not is_impossible.any():
-            self._rule_at(tuple(signal.points[0]))  # it says why it fails
+            _rule_at(self._density, tuple(signal.points[0]))  # it says why it fails
         return {"has no positive density": is_impossible}
 
 
@@ -145,3 +145,8 @@ def _beside(signal: Signal, cost: Floats, root: Floats, residual: Floats) -> Ter
     """Terms whose rows are none of the signal's."""
     roots, residuals = [np.zeros(signal.jacobian.shape), root], [np.zeros(signal.values.shape), residual]
     return Terms(cost, np.full(signal.values.shape, np.inf), roots, residuals, [np.zeros(root.shape[1], dtype=int)])
+
+
+@lru_cache(maxsize=16)
+def _rule_at(density: Density, point: tuple[float, ...]) -> Rule:
+    return density.rule(np.array(point))

@@ -161,7 +161,7 @@ class GeneralSolver(Rebuilt):
             anchors, shares = np.sort(np.clip(anchors, *anchors[:2])), offset + np.arange(len(anchors))
             places = np.unique(np.interp(edges[(edges >= shares[0]) & (edges <= shares[-1])], shares, anchors))
             new = np.setdiff1d(self._resolving(axis, places, known), places)
-            edges, offset = np.union1d(edges, np.interp(new, anchors, shares)), shares[-1]
+            edges, offset = np.union1d(edges, np.interp(new, anchors, shares)), int(shares[-1])
         return replace(resolution, edges=edges, stops=stops, most_steps=None)
 
     def _resolving(self, axis: Axis, places: Floats, known: dict[sp.Symbol, Any]) -> Floats:

@@ -81,7 +81,7 @@ class Term:
         return tuple(points.count for points in self.points.values())
 
     def place(self, lines: Mapping[sp.Symbol, Line], weights: Mapping[sp.Symbol, np.ndarray]) -> Placed:
-        values, halves, total = {}, {}, self.sign
+        values, halves, total = {}, {}, np.array(self.sign)
         for index, (axis, points) in enumerate(self.points.items()):
             shape = (*(1,) * index, points.count, *(1,) * (len(self.points) - index), -1)
             values[axis], values[side_of(axis)], halves[axis.name] = (a.reshape(shape) for a in lines[axis].at(points))

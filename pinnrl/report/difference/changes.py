@@ -64,7 +64,7 @@ def compare(before: Record, after: Record) -> Difference:
     return Difference((before.name, after.name), statements, [table for table in tables if table.rows], notes)
 
 
-def _unequal(before: Mapping[K, V], after: Mapping[K, V]) -> Iterator[tuple[K, V | None, V | None]]:
+def _unequal[K, V](before: Mapping[K, V], after: Mapping[K, V]) -> Iterator[tuple[K, V | None, V | None]]:
     return ((key, before.get(key), after.get(key)) for key in {**after, **before} if before.get(key) != after.get(key))
 
 

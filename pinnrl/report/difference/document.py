@@ -4,12 +4,10 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pinnrl.files.errors import FileError
 from pinnrl.files.paths import MOST_DATA_BYTES, read_bytes
-
-T = TypeVar("T")
 
 _FORMAT = 1  # the one whose meanings are known here
 _KINDS = {str: "text", bool: "true or false", int: "a whole number", dict: "an object", list: "a list"}
@@ -36,7 +34,7 @@ class Entry:
     def elements(self) -> list[Entry]:
         return [Entry(self.file, item, f"{self.path}[{index}]") for index, item in enumerate(self.read(list, []))]
 
-    def read(self, kind: type[T], absent: T | None = None) -> T:
+    def read[T](self, kind: type[T], absent: T | None = None) -> T:
         if not self and absent is not None:
             return absent
         if type(self.value) is not kind:

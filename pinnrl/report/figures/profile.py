@@ -41,7 +41,7 @@ def profiles(result: Profile, others: Mapping[str, Interval]) -> list[Picture]:
             left, right = min(left, other.values[0]), max(right, other.values[-1])
         is_logarithmic = left > 0 and right > 20 * left
         ruler = np.log if is_logarithmic else np.asarray
-        grid = np.union1d((np.geomspace if is_logarithmic else np.linspace)(left, right, 300), [value])
+        grid = np.union1d(np.geomspace(left, right, 300) if is_logarithmic else np.linspace(left, right, 300), value)
         known = interval.values > (0 if is_logarithmic else -np.inf)
         values, drops = interval.values[known], interval.drops[known]
         # The root of the drop is nearly straight, so it is the one to interpolate.

@@ -45,9 +45,7 @@ class CompiledSteps:
             values[members[:, None], sited.probes] = own[:count]
         return Outcome._make(part[:count] for part in outcome)
 
-    def _integrate(
-        self, arrays: Any, is_going: Array, budget: tuple[Array, Array, Array]
-    ) -> tuple[Outcome, list[Array]]:
+    def _integrate(self, arrays: Any, is_going: Any, budget: tuple[Array, Array, Array]) -> tuple[Outcome, list[Array]]:
         system = self._system.traced(arrays, operations(), lambda value: jax.tree.map(jnp.asarray, value))
         stepping = Stepping(self._norms, *budget, lax.while_loop)
         state = stepping.begin(system)._replace(is_going=is_going)

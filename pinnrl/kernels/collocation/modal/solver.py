@@ -19,6 +19,7 @@ from pinnrl.kernels.collocation.modal.system import System
 from pinnrl.kernels.collocation.readings import Readings
 from pinnrl.kernels.job import Status
 from pinnrl.kernels.packing import power_of_two
+lazy from pinnrl.kernels.collocation.modal.compiled import CompiledSteps, can_compile
 
 _ENTRIES_AT_ONCE = 12_000  # unknowns times columns
 _BYTES_AN_ENTRY = 2000  # on a GPU: every stage of every array, which may be complex
@@ -53,12 +54,9 @@ class ModalSolver:
 
     def solve(self, experiment: Experiment, points: Floats, members: Indices, gpu: Any) -> Iterator[tuple[int, Any]]:
         """The outcomes of the members whose operators have sound eigenvectors."""
-        if gpu:
-            from pinnrl.kernels.collocation.modal.compiled import can_compile  # it imports JAX
-
-            if can_compile(self._structure):
-                yield from self._on_a_gpu(experiment, points, members, gpu)
-                return
+        if gpu and can_compile(self._structure):
+            yield from self._on_a_gpu(experiment, points, members, gpu)
+            return
         entries = len(members) * experiment.layout.size * (1 + len(self._parameters))
         for part in np.array_split(members, max(1, min(len(members), entries // _ENTRIES_AT_ONCE))):
             for own, system in self._systems(experiment, points, part):
@@ -67,8 +65,6 @@ class ModalSolver:
 
     def _on_a_gpu(self, experiment: Experiment, points: Floats, members: Indices, gpu: Any) -> Iterator[Any]:
         """A derivative that needs its limit stalls there, so members that stall are left to the general solver."""
-        from pinnrl.kernels.collocation.modal.compiled import CompiledSteps
-
         hardware.note_use(gpu)
         values, stepping = experiment.readings.values, experiment.stepping
         entries, kept = (experiment.layout.size + values.shape[1]) * values.shape[2], self._kept(experiment.key)

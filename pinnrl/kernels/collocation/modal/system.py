@@ -63,7 +63,7 @@ class System:
                 multiple[:, self._columns[parameter]] = slope * self.scales[:, self._columns[parameter] - 1]
             return fixed[along].times(multiple)
 
-        self._operators = [list(map(operator, own, lines)) for own in structure.along]
+        self._operators = [list(map(operator, own, lines, strict=True)) for own in structure.along]
         self._grid = {axis: layout.everywhere(axis, gauss(POINTS)) for axis in lines}
         self._places = self._placed(self._grid)
         shares = (np.outer(line.halves / line.halves.sum(), _WEIGHTS / 2).ravel() for line in lines.values())
