@@ -56,7 +56,7 @@ def rows():
         yield name, seconds(on_cpu), seconds(on_gpu), f"{on_cpu / on_gpu:.1f}", seconds(first), f"{gap:.0e}"
 
 
-def run(_):
+def run():
     if gpu := hardware.find_gpu():
         headings = "Work", f"CPU, {hardware.cores()} cores", gpu.device_kind, "Ratio", "First run", "Difference"
         return table(headings, rows())

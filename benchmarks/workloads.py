@@ -69,6 +69,7 @@ boundary u = 1 - exp(-40*t) at x = 0
 boundary u = 0 at x = 1
 sensor probes = u at x = linspace(0.002, 0.998, {2 * knots}), t = linspace(0.02, 0.5, 10)
 noise probes ~ normal(1e-4)
+analyze structural, sensitivity, fisher, conditioning
 """
 
 
@@ -163,7 +164,7 @@ GROWING = [
     ("Observations, formula fit", formula_fit, 100_000),
     ("Observations, ODE fit", ode_fit, 100_000),
     ("Observations, PDE", pde_camera, 100_000),
-    ("Knots of a coefficient", coefficient_function, 20),
+    ("Knots of a coefficient, without profiles", coefficient_function, 20),
     ("States and parameters", reaction_chain, 4),
     ("Experiments", doses, 100),
     ("Rows of forcing, ODE", logged_forcing, 1000),

@@ -17,6 +17,7 @@ from pinnrl.report import summary
 from pinnrl.report.bundle import EXPORTS, FILE_NAMES
 from pinnrl.report.paragraph import paragraph
 from pinnrl.report.results_json import to_document
+from pinnrl.spreading import one_thread
 from pinnrl.untrustworthy import Untrustworthy
 lazy from pinnrl.analysis.advice import Advice
 lazy from pinnrl.analysis.calibration import Calibration
@@ -77,7 +78,8 @@ class Audit:
     @cached_property
     def results(self) -> dict[str, Any]:
         """The content of results.json."""
-        return to_document(self._results)
+        with one_thread():
+            return to_document(self._results)
 
     @property
     def failures(self) -> dict[str, str]:
@@ -162,12 +164,14 @@ class Audit:
 
     @cached_property
     def html(self) -> str:
-        return render_html(self._results, silent)
+        with one_thread():
+            return render_html(self._results, silent)
 
     def write(self, folder: str | os.PathLike[str], formats: Collection[str] = ("html", "pdf", "json")) -> list[Path]:
         if isinstance(formats, str) or not set(formats) <= {*FILE_NAMES, *EXPORTS}:
             raise ValueError(f"formats must be a list of some of {[*FILE_NAMES, *sorted(EXPORTS)]}")
-        written = compiler.render(self._results, formats, silent).write(Path(folder))
+        with one_thread():
+            written = compiler.render(self._results, formats, silent).write(Path(folder))
         for note in written.notes:
             warn(note, stacklevel=2)
         return written.paths

@@ -14,10 +14,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -41,7 +41,8 @@ def spread[T](tasks: Sequence[Callable[[], T]], effort: float, gpu: object = Non
     Tasks that would use a `gpu` take turns on it.
     """
     if (here := hardware.current()).cluster:
-        return _noting(here.cluster.run([_Remote.of(task, here.device) for task in tasks]), here)
+        remotes = [partial(_in_a_dask_worker, _Remote.of(task, here.device)) for task in tasks]
+        return _noting(here.cluster.run(remotes), here)
     if gpu:
         return (task() for task in tasks)
     return on_processes(tasks) if len(tasks) > 1 and is_shared(effort) else map(_here, tasks)
@@ -121,7 +122,7 @@ class _Remote[T]:
         if self.code != code_digest():
             raise HardwareError("a worker has another version of pinnrl", "install the same checkout on every worker")
         sys.setrecursionlimit(max(self.recursion_limit, sys.getrecursionlimit()))
-        with hardware.using(Hardware(self.device, is_worker=True)) as used, np.errstate(all="ignore"), one_thread():
+        with hardware.using(Hardware(self.device, is_worker=True)) as used, np.errstate(all="ignore"):
             return self.task(), used.gpus_used
 
 
@@ -207,20 +208,18 @@ def _prepare_a_worker() -> None:
     import_module("pinnrl.analysis.numeric")
 
 
-_limit_lock, _limits = threading.Lock(), list[Any]()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread() -> AbstractContextManager[object]:
     """For BLAS. Its idle threads spin on the cores that ours need, and their number changes the rounding."""
-    with _limit_lock:
-        _limits.append(None if _limits else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            if outermost := _limits.pop():
-                outermost.restore_original_limits()
+    return _blas().limit(limits=1)
+
+
+_one_thread_for_good = cache(one_thread)
+
+
+def _in_a_dask_worker[T](task: Callable[[], T]) -> T:
+    """Its tasks may overlap, so none can give the threads back."""
+    _one_thread_for_good()
+    return task()
 
 
 @cache

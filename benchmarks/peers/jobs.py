@@ -1,4 +1,7 @@
-"""The benchmark's specs as the ODE systems that a peer needs, on the coarsest grids that give the bounds to 0.5%."""
+"""The benchmark's specs as the ODE systems that a peer needs.
+
+Each grid is the coarsest that has the sensors on nodes and gives the bounds to 0.5%; for the last two jobs, to 0.1%.
+"""
 
 import json
 import os
@@ -60,8 +63,8 @@ def job_named(name):
         "robertson": robertson,
         "kpp": lambda: invasion(1, 10, 0.01, 0.05, 0.45, 0.04, np.linspace(0.1, 0.9, 5), np.linspace(0.25, 4, 16)),
         "kpp2d": lambda: invasion(2, 10, 0.01, 0.02, 0.5, 0.06, [0.2, 0.5, 0.8], eight),
-        "sharp2d": lambda: invasion(2, int(os.environ.get("N", 40)), 0.002, 0.002, 0.5, 0.006, [0.1, 0.2, 0.3], eight),
-        "kpp3d": lambda: invasion(3, int(os.environ.get("N", 10)), 0.01, 0.02, 0.5, 0.06, [0.2, 0.5], eight),
+        "sharp2d": lambda: invasion(2, 40, 0.002, 0.002, 0.5, 0.006, [0.1, 0.2, 0.3], eight),
+        "kpp3d": lambda: invasion(3, 10, 0.01, 0.02, 0.5, 0.06, [0.2, 0.5], eight),
     }[name]()
     job.nominal[0] *= float(os.environ.get("EDIT", 1))
     return job

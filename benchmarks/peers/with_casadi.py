@@ -23,9 +23,8 @@ def linearisation(job):
     return lambda point: tuple(np.array(part).squeeze() for part in both(point))
 
 
-def interval_end(linearised, data, point, index):
-    """Each step goes to the linearised model's own end, on the side where it started."""
-    side = np.sign(point[index] - linearised.centre[index])
+def interval_end(linearised, data, point, index, side):
+    """Each step goes to the linearised model's own end."""
     for _ in range(30):
         signal, jacobian = linearised(point)
         covariance = np.linalg.inv(jacobian.T @ jacobian)
@@ -50,12 +49,12 @@ def least_cost(linearised, data, point, free):
 
 
 def audit(linearised, nominal, draws):
-    linearised.centre = truth = np.log(nominal)
+    truth = np.log(nominal)
     clean, jacobian = linearised(truth)
     covariance = np.linalg.inv(jacobian.T @ jacobian)
     sd = np.sqrt(np.diag(covariance))
     reach = np.sqrt(THRESHOLD) * covariance / sd[:, None]
-    ends = [[interval_end(linearised, clean, truth + side * reach[i], i) for side in (-1, 1)] for i in range(3)]
+    ends = [[interval_end(linearised, clean, truth + side * reach[i], i, side) for side in (-1, 1)] for i in range(3)]
     covered = np.zeros(3)
     for data in clean + np.random.default_rng(0).normal(size=(draws, len(clean))):
         least, best = least_cost(linearised, data, truth, np.ones(3))

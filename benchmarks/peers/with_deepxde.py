@@ -43,7 +43,7 @@ def train():
     model.train()
     seconds, points = time.perf_counter() - start, np.random.default_rng(0).random((6000, 2))
     error = np.linalg.norm(model.predict(points) - exact(points)) / np.linalg.norm(exact(points))
-    return {"seconds": seconds, "l2_error": float(error), "alpha_error": abs(alpha.item() / ALPHA - 1)}
+    return {"solve_seconds": seconds, "l2_error": float(error), "alpha_error": abs(alpha.item() / ALPHA - 1)}
 
 
 if __name__ == "__main__":

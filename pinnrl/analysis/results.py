@@ -1,7 +1,5 @@
 """What each planned analysis gave, or why it gave nothing."""
 
-from __future__ import annotations  # or `dataclass` would load the lazy imports
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
@@ -16,6 +14,11 @@ lazy from pinnrl.analysis.claims import ClaimAudit
 lazy from pinnrl.analysis.leaning import prior_findings
 lazy from pinnrl.analysis.rank import certainty_findings, rank_findings
 lazy from pinnrl.analysis.study import Study
+
+# `dataclass` would load a lazy import that a field names, but it does not look into an alias.
+type _Study = Study | None
+type _Claims = Mapping[str, ClaimAudit]
+type _Advice = Mapping[str, Advice]
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,12 @@ class Results:
     problem: Problem
     settings: Settings
     plan: Plan
-    study: Study | None = None  # None if no numeric analysis ran, or the model could not be evaluated reliably
+    study: _Study = None  # None if no numeric analysis ran, or the model could not be evaluated reliably
     analyses: Mapping[str, Result] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
     requirements: Sequence[Requirement] = ()
-    claims: Mapping[str, ClaimAudit] = field(default_factory=dict)
-    advice: Mapping[str, Advice] = field(default_factory=dict)
+    claims: _Claims = field(default_factory=dict)
+    advice: _Advice = field(default_factory=dict)
     device: str = "CPU"
 
     @property

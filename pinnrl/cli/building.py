@@ -1,7 +1,5 @@
 """Compiles specs for the command, once or whenever they change."""
 
-from __future__ import annotations  # or `dataclass` would load the lazy imports
-
 import math
 import pickle
 import sys
@@ -28,6 +26,9 @@ lazy from pinnrl.analysis.running import Interrupted
 lazy from pinnrl.compiler import Checked
 lazy from pinnrl.spreading import spread
 
+# `dataclass` would load a lazy import that a field names, but it does not look into an alias.
+type _Earlier = Results | None
+
 _PAUSE = 0.25  # seconds between looks at the files
 
 
@@ -41,7 +42,7 @@ class Job:
     data_root: Path | None
     is_fresh: bool  # whatever the cache has
     is_watched: bool
-    _results: Results | None = None
+    _results: _Earlier = None
     _stamps: dict[Path, object] = field(default_factory=dict)
     _store: Callable[[Finished], None] = lambda _: None
 

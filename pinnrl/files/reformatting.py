@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from pinnrl.files.errors import FileError
 from pinnrl.files.output import write_atomically
 from pinnrl.files.paths import MOST_SPEC_BYTES, read_bytes, read_spec
-from pinnrl.language.formatting import formatted
+lazy from pinnrl.language.formatting import formatted
 
 
 def specs_under(path: Path) -> list[Path]:

@@ -1,7 +1,5 @@
 """The checked, frozen form of a spec."""
 
-from __future__ import annotations  # or `dataclass` would load the lazy imports
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -103,6 +101,9 @@ class Evolution:
         return [*self.sources, *self.fluxes, *at_ends]
 
 
+type _Solved = Evolution | General | None  # None where a closed form is already inside the outputs
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     source: Source
@@ -116,9 +117,7 @@ class Problem:
     parameters: tuple[Parameter, ...]
     constants: Mapping[str, float]
     system: System
-    evolution: (
-        Evolution | General | None  # None where nothing needs solving: a closed form is already inside the outputs
-    )
+    evolution: _Solved
     sensors: tuple[Sensor, ...]
     quantities: tuple[Output, ...]
     records: Mapping[Record, Rows]
