@@ -17,7 +17,7 @@ from pinnrl.kernels.features import side_of
 from pinnrl.kernels.operations import Gathered, operations
 from pinnrl.model.calculus import derivative
 from pinnrl.model.long_sums import Polyline, with_long_sums
-from pinnrl.model.nodes import Larger, jets_in, symbols_in
+from pinnrl.model.nodes import Larger, jets_in, subexpressions, symbols_in
 from pinnrl.model.problem import Evolution
 from pinnrl.model.program import Program
 
@@ -70,6 +70,8 @@ class Rates:
             for end in evolution.ends
         ]
         self._is_held = [np.array([value is not None for value in end.constraints]) for end in evolution.ends]
+        nodes = subexpressions(evolution.dynamics)
+        self.has_functions = any(node.is_Function or (node.is_Pow and not node.exp.is_Integer) for node in nodes)
         self.can_run_backward = bool(symbols_in(*diffusivities))
 
     def _program(self, expressions: Iterable[sp.Expr]) -> Program:

@@ -289,6 +289,8 @@ class Stepper:
 
     def _with_sensitivities(self, element: Element, t: Array, y: Array) -> Array:
         rates, slope = jax.linearize(lambda y, theta: self.rates(element, t, y, theta), y[0], self.theta)
+        if self.rates.has_functions:  # XLA would evaluate each anew for each column
+            slope = lax.optimization_barrier(slope)
         return jnp.concatenate([rates[None], jax.vmap(slope)(y[1:], np.eye(len(self.theta)))])
 
     def _scale(self, size: Array, peak: Array) -> Array:
