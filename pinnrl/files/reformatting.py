@@ -18,7 +18,7 @@ def specs_under(path: Path) -> list[Path]:
     found = []
     for folder, inner, names in os.walk(path):
         inner[:] = [name for name in inner if name[0] != "." and not Path(folder, name, "pyvenv.cfg").exists()]
-        found += [Path(folder, name) for name in names if name.endswith(".pid") and name[0] != "."]
+        found += [Path(folder, name) for name in names if name.lower().endswith(".pid") and name[0] != "."]
     return sorted(found) or [path]
 
 
