@@ -5,6 +5,7 @@ from measuring import OWN_SPECS, SPECS, medians, seconds, table, timed
 
 import pinnrl
 from pinnrl.analysis import calibration
+from pinnrl.hardware import one_thread
 from pinnrl.inference.accuracy import resolve
 from pinnrl.inference.confirmation import confirm, confirming_starts, draw_curves
 from pinnrl.inference.information import Information
@@ -12,7 +13,6 @@ from pinnrl.inference.sides import sides_of, targets
 from pinnrl.inference.slices import Slicer
 from pinnrl.inference.statistical_model import StatisticalModel
 from pinnrl.inference.walk import walk_all
-from pinnrl.spreading import one_thread
 
 # Each job's spec, the tolerance of its reference, its peers, and the rounds.
 JOBS = {

@@ -8,10 +8,10 @@ from measuring import OWN_SPECS, SPECS, seconds, table, timed
 import pinnrl
 from pinnrl import hardware
 from pinnrl.analysis import calibration
+from pinnrl.hardware import one_thread
 from pinnrl.network.setup import Options, Setup
 from pinnrl.network.training import train
 from pinnrl.progress import silent
-from pinnrl.spreading import one_thread
 
 
 def study_of(spec, **options):

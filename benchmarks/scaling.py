@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,12 +14,16 @@ ANALYSES = ["structural", "sensitivity", "fisher", "conditioning", "profile", "r
 API = "import pinnrl, sys; audit = pinnrl.compile(sys.argv[1]); audit.results; audit.predict.jacobian(audit.point)"
 
 
-def with_memory(scratch, spec, *options):
+def with_memory(scratch, spec, limit=3600):
     """From an empty cache. The memory is that of the largest process."""
-    words = [sys.executable, "-m", "pinnrl", "compile", spec, "-o", scratch, "--format", "json", *options]
+    words = [sys.executable, "-m", "pinnrl", "compile", spec, "-o", scratch, "--format", "json"]
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env={**os.environ, "PINNRL_CACHE_DIR": scratch})
+    (watch := threading.Timer(limit, process.kill)).start()
     (_, status, usage), elapsed = timed(os.wait4, process.pid, 0)
+    watch.cancel()
     process.returncode = os.waitstatus_to_exitcode(status)
+    if elapsed >= limit:
+        return f"stopped after {limit} s"
     return f"{seconds(elapsed)}, {usage.ru_maxrss / 2**20:.1f} GB" + f" (exit {process.returncode})" * bool(status)
 
 
@@ -42,7 +47,7 @@ def petab(problems):
         with TemporaryDirectory() as scratch:
             spec = Path(scratch, "spec.pid")
             importing = command(scratch, "import", problem, "-o", spec, "--data-root", problem.parent)
-            return problem.stem, seconds(importing), with_memory(scratch, spec)
+            return problem.stem, seconds(importing), with_memory(scratch, spec, limit=100)
 
     return table(("Problem", "`import`", "Default analyses"), map(row, problems)) if problems else None
 

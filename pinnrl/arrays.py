@@ -47,3 +47,12 @@ def eigensystem(matrices: Floats) -> tuple[np.ndarray, np.ndarray]:
     """Values and vectors, in real numbers if all are real, which makes work with them several times quicker."""
     values, vectors = np.linalg.eig(matrices)
     return (values, vectors) if values.imag.any() else (values.real.copy(), vectors.real.copy())
+
+
+def power_of_two(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def magnitudes(values: Floats) -> Floats:
+    """What changes are relative to; one for a zero."""
+    return np.where(values == 0, 1.0, np.abs(values))

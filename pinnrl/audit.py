@@ -12,12 +12,12 @@ from pinnrl import compiler
 from pinnrl.analysis.finding import Finding
 from pinnrl.analysis.results import Results
 from pinnrl.analysis.structural.result import Structural
+from pinnrl.hardware import one_thread
 from pinnrl.progress import silent
 from pinnrl.report import summary
 from pinnrl.report.bundle import EXPORTS, FILE_NAMES
 from pinnrl.report.paragraph import paragraph
 from pinnrl.report.results_json import to_document
-from pinnrl.spreading import one_thread
 from pinnrl.untrustworthy import Untrustworthy
 lazy from pinnrl.analysis.advice import Advice
 lazy from pinnrl.analysis.calibration import Calibration

@@ -18,10 +18,10 @@ from pinnrl.model.problem import Problem
 from pinnrl.progress import Progress
 lazy from pinnrl.analysis.results import Results, Settings
 lazy from pinnrl.analysis.running import run_analyses
+lazy from pinnrl.hardware import one_thread
 lazy from pinnrl.network.statement import statement_of
 lazy from pinnrl.report import rendering
 lazy from pinnrl.report.bundle import Bundle
-lazy from pinnrl.spreading import one_thread
 
 
 @dataclass(frozen=True)

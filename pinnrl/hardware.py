@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 lazy import jax
+lazy from threadpoolctl import ThreadpoolController
 
 lazy from pinnrl.cluster import connected
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX would take most of a GPU that is shared
 
 DEVICES = ("auto", "cpu", "gpu")
 _WORTH_A_GPU = 1.5e7  # microseconds on one core; starting a GPU and compiling for it take about as long
@@ -71,7 +75,18 @@ def chosen(device: str, scheduler: str | None, say: Callable[[str], object]) -> 
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """For BLAS. Its idle threads spin on the cores that ours need, and their number changes the rounding."""
+    return _blas().limit(limits=1)
+
+
+@cache
+def _blas() -> Any:
+    import_module("scipy.linalg")  # it has a BLAS of its own
+    return ThreadpoolController().select(user_api="blas")
 
 
 def gpu_for(effort: float) -> Any:

@@ -10,10 +10,10 @@ from flint import fmpq
 from pinnrl.algebra.derivatives import Expansion
 from pinnrl.algebra.fields import PRIME, Balls, Modular, precisely
 from pinnrl.algebra.graph import ONE, ZERO, Graph
-from pinnrl.algebra.groebner import Effort, groebner_basis
+from pinnrl.algebra.groebner import groebner_basis
 from pinnrl.algebra.polynomials import Multiplier, context, resultant
 from pinnrl.algebra.series import Flow, Trajectory
-from pinnrl.algebra.system import TooHard, make_run
+from pinnrl.algebra.system import Effort, TooHard, make_run
 from pinnrl.views.translate import Translator
 
 X = sp.Symbol("x", real=True)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import jsonschema
@@ -192,3 +193,17 @@ def test_results_repeat_byte_for_byte_and_edits_of_values_compile_nothing():
     changed, same_kernels = compile_in("edited")
     assert changed != results
     assert same_kernels == kernels
+
+
+@pytest.mark.parametrize("formats", ["html", "pdf"])
+def test_the_last_good_report_outlasts_two_failed_runs_without_json(formats):
+    invoke(SMALL, "--format", formats)
+    good = Path(f"reports/a/report.{formats}").read_bytes()
+    assert [invoke(UNDEFINED, "--format", formats).exit_code for _ in range(2)] == [3, 3]
+    assert Path(f"reports/a/previous/report.{formats}").read_bytes() == good
+
+
+def test_a_report_verifies_after_a_library_is_upgraded(monkeypatch):
+    invoke(SMALL, "--format", "html")
+    monkeypatch.setattr("pinnrl.report.results_json.version", lambda name: "9.9" if name == "sympy" else version(name))
+    assert CliRunner().invoke(main, ["verify", "reports/a"]).exit_code == 0

@@ -92,3 +92,9 @@ def test_asking_for_a_gpu_that_is_not_there_is_refused():
     assert (done.exit_code, Path("reports").exists()) == (2, False)
     assert "finds no GPU" in done.stderr
     assert ".[cuda]" in done.stderr
+
+
+@pytest.mark.slow
+def test_moved_sensors_never_get_an_earlier_program(gpu):
+    for places in ("[0.2, 0.5, 0.8]", "[0.1, 0.4, 0.7]"):
+        assert on_both(SQUARE.replace("[0.2, 0.5, 0.8]", places), 2).all()

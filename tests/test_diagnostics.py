@@ -179,3 +179,17 @@ def test_data_outside_the_roots_is_refused_even_through_a_link(tmp_path_factory)
 def test_a_profile_with_too_many_positions_for_a_mesh_is_refused():
     save("start.csv", x=range(5001), u0=range(5001))
     assert "5,000 positions" in str(refusal(HEAT.replace("sin(pi*x)", "u0") + 'input u0 from "start.csv"'))
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (
+            "parameter k = 1 per n | sensor y = k*t at n = [1, 2], t = 1 | quantity q = k at n = 3",
+            "no value for `n` = 3",
+        ),
+        ("parameter k = 1 | sensor y = t*n at n = 1, t = sqrt(k - 2)", "no real value"),
+    ],
+)
+def test_a_place_without_a_value_is_refused(lines, words):
+    assert words in str(refusal(f"time t | covariate n | {lines} | noise y ~ normal(1)"))

@@ -242,3 +242,34 @@ def test_a_function_with_many_knots_is_straight_between_them():
     text = "space x in [0, 1] | parameter f(x) = exp(x) knots 30 | sensor y = f^2 at x = linspace(0, 1, 47)"
     found, hats = audit(f"{text} | {NOISE}", "sensitivity"), np.array([np.interp(places, knots, h) for h in np.eye(30)])
     assert found.sensitivity.jacobian["y"] == pytest.approx((2 * np.exp(knots) @ hats * hats).T, abs=1e-10)
+
+
+def test_integrals_inside_functions_keep_their_own_variables():
+    text = "parameter k = 1 | let f(a) = integral(a*s, s, 0, 1) | let g(b) = integral(b*f(s), s, 0, 1)"
+    found = audit(f"{text} | sensor y = g(k) | {NOISE}", "sensitivity")
+    assert found.results["prediction"]["y"] == pytest.approx([1 / 4])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "parameter k = 2 | let probe(c) = value(u, x = c) | sensor y = probe(0.5) + 0*n at n = 1",
+        "parameter k = 2 per n | let total = integral(k*u, x, 0, 1) | sensor y = total*3/4 at n = 1",
+    ],
+)
+def test_a_let_may_gather_a_state(lines):
+    text = f"space x in [0, 1] | covariate n | state u | equation -u_xx = k | boundary u = 0 at x = [0, 1] | {lines}"
+    assert audit(f"{text} | {NOISE}", "sensitivity").results["prediction"]["y"] == pytest.approx([1 / 4])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_function_of_many_knots_agrees_with_few_on_a_straight_line(seed):
+    text = (
+        "time t in [0, 1] | space x in [0, 1] | parameter k(x) = 1 + x knots {} | state u | initial u = sin(pi*x)"
+        f" | equation u_t = diff(k*u_x, x){' - 0.1*mean(u, x, 0, 1)' * seed} | boundary u = 0 at x = [0, 1]"
+        f" | sensor y = u at x = [0.3, 0.6], t = 0.1 | {NOISE}"
+    )
+    few, many = (audit(text.format(count), "sensitivity") for count in (2, 14))
+    shares = np.linspace([1, 0], [0, 1], 14)
+    assert many.predict(many.point) == pytest.approx(few.predict(few.point), rel=1e-3)
+    assert many.predict.jacobian(many.point) @ shares == pytest.approx(few.predict.jacobian(few.point), rel=3e-3)

@@ -101,3 +101,16 @@ def test_a_member_gives_the_same_in_any_batch():
 def test_a_problem_without_a_solution_gives_no_numbers(equation, cause):
     text = f"{SQUARE} | equation {equation} | initial u = 1 | {INSULATED} | {PROBES}"
     assert cause in audit(text, "fisher").failures["fisher"]
+
+
+def test_a_scaled_operator_with_a_function_in_it_and_a_forced_boundary():
+    text = (
+        f"{SQUARE} | parameter c = 2 | equation u_t = k*(2 + tanh(x))*u_xx + k*u_zz - c*u | initial u = 0"
+        f" | boundary u = t^2 at x = 0 | boundary u_x = 0 at x = 1 | boundary u_z = 0 at z = [0, 1] | {PROBES}"
+    )
+    found = only_in_modes(text)
+    differences = [
+        (found.predict(np.add([1, 2], step)) - found.predict(np.subtract([1, 2], step))) / 0.02
+        for step in 0.01 * np.eye(2)
+    ]
+    assert found.predict.jacobian([1, 2]) == pytest.approx(np.transpose(differences), rel=0.01, abs=1e-5)

@@ -392,6 +392,7 @@ REFUSALS = [
     ("package `comp`", {"model": COMPOSED}),
     ("not the YAML file", {"index": "- ["}),
     ("is not a formula", {"observables": [observable("open('made', 'w')")]}),
+    ("chain of powers", {"observables": [observable("A**(1 + 1)^2")]}),
     ("two arguments", {"observables": [observable("log(A, 2)")]}),
     ("did you mean `cell`", {"observables": [observable("A * cel")]}),
     ("other than through its signal", {"observables": [observable("A^2 + A", noise="A")]}),

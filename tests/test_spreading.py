@@ -20,7 +20,7 @@ from conftest import HEAT, SMALL, SPECS, audit, checked, invoke, spec
 from distributed import Client, LocalCluster
 
 import pinnrl
-from pinnrl import hardware, spreading
+from pinnrl import hardware, spreading, workers
 from pinnrl.cli import main
 from pinnrl.inference.records import model_of
 from pinnrl.model.points import with_seed
@@ -59,7 +59,7 @@ def test_the_first_failure_in_order_is_raised_wherever_it_ran():
 @needs_cores
 @pytest.mark.slow
 def test_a_process_that_is_killed_leaves_its_tasks_to_this_one(monkeypatch):
-    monkeypatch.setattr(spreading, "_processes", lambda own=spreading._Processes(): own)  # noqa: B008
+    monkeypatch.setattr(spreading, "processes", lambda own=workers.Processes(): own)  # noqa: B008
     threading.Timer(0.1, lambda pids: [os.kill(pid, signal.SIGKILL) for pid in pids], [other_pids()]).start()
     assert len(list(spreading.on_processes([slow_pid] * 20))) == 20
 
@@ -69,9 +69,9 @@ def test_a_process_that_is_killed_leaves_its_tasks_to_this_one(monkeypatch):
 def test_other_cores_change_no_digit(monkeypatch):
     analyze = "profile, calibration(draws = 150)"
     other_pids()
-    monkeypatch.setattr(spreading._Processes, "are_worth", lambda *_: True)
+    monkeypatch.setattr(workers.Processes, "are_worth", lambda *_: True)
     shared = audit(SQUARE, analyze).results
-    monkeypatch.setattr(spreading._Processes, "are_worth", lambda *_: False)
+    monkeypatch.setattr(workers.Processes, "are_worth", lambda *_: False)
     monkeypatch.setattr(hardware, "cores", lambda: 1)
     assert audit(SQUARE, analyze).results == shared
 
@@ -83,7 +83,7 @@ def test_a_model_gives_the_same_digits_after_travelling_and_in_any_batch(path, m
     problem = checked(path.read_text(encoding="utf-8").replace(" | ", "  "))
     if problem.gaps:
         pytest.skip("a generic spec has no numbers")
-    with np.errstate(all="ignore"), spreading.one_thread():
+    with np.errstate(all="ignore"), hardware.one_thread():
         model, points = model_of(with_seed(problem, 0), 1e-3), problem.nominal * np.array([[1], [1.01], [0.98]])
         arrived = pickle.loads(cloudpickle.dumps(model.afresh()))
         together, alone = model.linearise(points), arrived.linearise(points[1:2])
@@ -153,3 +153,16 @@ def test_a_scheduler_that_does_not_answer_is_an_error(monkeypatch):
             done = invoke(SMALL, "--scheduler", address)
             assert (done.exit_code, Path("reports").exists()) == (2, False)
             assert "no Dask scheduler answers" in done.stderr
+
+
+def test_a_difference_of_long_sums_survives_the_journey():
+    model = model_of(
+        checked(
+            "time t in [0, 2] | parameter f(t) = 1 + t^2 knots 14 | parameter lag = 0.3"
+            " | sensor y = f(t) - f(t - lag) at t = linspace(0, 2, 30) | noise y ~ normal(0.1)"
+        ),
+        1e-3,
+    )
+    point, knots, t = model.ranges.nominal[None], np.linspace(0, 2, 14), np.linspace(0, 2, 30)
+    expected = np.interp(t, knots, knots**2) - np.interp(t - 0.3, knots, knots**2)
+    assert pickle.loads(cloudpickle.dumps(model)).predict(point).values[0] == pytest.approx(expected)

@@ -264,3 +264,30 @@ def test_a_generic_spec_needs_neither_jax_nor_matplotlib(tmp_path):
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"jax", "matplotlib"} & set(loaded)
     assert json.loads((tmp_path / "out" / "results.json").read_text())["structural"]["verdict"] == {"k": "global"}
+
+
+HELD = f"{ROD} | equation u_t = u_xx | initial u = sin(pi*x) | boundary u = 0 at x = [0, 1]"
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "wrong"),
+    [
+        (f"{HELD} | parameter a, b, c | sensor y = u + a + b*x + c*x^2", "c", "non"),
+        (f"{HELD} | parameter g(x) = 1 knots 4 | sensor y = g*u", "g[2]", "non"),
+        (
+            f"{ROD} | parameter k(x) = 1 knots 12 | parameter m(x) = 1 knots 12 | equation u_t = u_xx - (k + m)*u"
+            " | sensor y = u | sensor first = k(0)",
+            "k[1]",
+            "non",
+        ),
+        (
+            f"{HELD} | parameter L = 0.3 in (0, 1) | sensor y = u at x = L | quantity q = u_x at x = L, t = 1",
+            "q",
+            "global",
+        ),
+        ("space x in (-inf, 0] | state u | parameter k | equation u_xx = k*u | sensor y = u at x = -1", "k", "global"),
+    ],
+    ids=["a trend in space", "a gain with knots", "one knot", "a moving prediction", "an infinite end"],
+)
+def test_a_shortcut_gives_no_false_verdict(text, name, wrong):
+    assert structural(text).verdict[name] != wrong

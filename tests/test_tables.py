@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 from conftest import checked, refusal
 
+from pinnrl import SpecError
 from pinnrl.model.nodes import Record, symbol
 from pinnrl.model.program import evaluate
 
@@ -159,3 +160,22 @@ def test_rows_of_an_input_at_one_position_are_averaged():
     Path("v.csv").write_text("x,v\n1,2\n0,0\n1,4\n")
     problem = checked('space x in [0, 1] | input v from "v.csv" | parameter a = 1 | sensor y = a | noise y ~ normal(1)')
     assert problem.records[Record("v")].heights[-1] == 3
+
+
+def dated(rows, where=""):
+    Path("dated.csv").write_text("t,y\n" + "".join(f"{stamp},1\n" for stamp in rows))
+    text = f'time t unit "h" | parameter k = 1 | sensor y = k*t from "dated.csv" {where} | noise y ~ normal(1)'
+    return next(iter(checked(text).sensors[0].coordinates.values())).tolist()
+
+
+def test_where_reads_a_date_as_its_column_does():
+    assert len(dated(["2/28/2024", "3/5/2024", "3/20/2024", "4/9/2024"], 'where "t" >= "3/4/2024"')) == 3
+
+
+def test_an_offset_from_gmt_means_what_people_mean():
+    assert dated(["2024-03-31 01:00 GMT+1", "2024-03-31 03:00 GMT+2"]) == [0, 1]
+
+
+def test_dates_without_a_year_are_refused():
+    with pytest.raises(SpecError, match="has no year"):
+        dated(["Dec 30 10:00", "Jan 2 10:00"])

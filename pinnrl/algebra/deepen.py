@@ -13,7 +13,6 @@ from pinnrl.algebra.facts import Facts, View, with_description
 from pinnrl.algebra.fibre import Fibre, Search, taylor_coefficients
 from pinnrl.algebra.fields import Modular, is_opaque
 from pinnrl.algebra.graph import CALL, VARIABLE, Node
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.invariants import Combinations, Finder, fibre_of
 from pinnrl.algebra.local import LocalTest, Tangents
 from pinnrl.algebra.newton import Equations, is_same
@@ -22,7 +21,7 @@ from pinnrl.algebra.polynomials import Fraction, name_of
 from pinnrl.algebra.relaxation import Closure, close, relax
 from pinnrl.algebra.summary import Summary, summarise
 from pinnrl.algebra.symmetries import find_symmetries
-from pinnrl.algebra.system import System, TooHard
+from pinnrl.algebra.system import Effort, System, TooHard
 from pinnrl.algebra.twin_search import TwinSearch
 from pinnrl.algebra.twins import Census, Continuation
 
@@ -143,12 +142,16 @@ class Deepening:
             multiple=frozenset(n for n in self._still.keys() - self.facts.unique if is_rational[n]), count=count
         )
         self._is_invariant, self._fibre = fibre.is_constant, fibre
-        if undecided := {name: node for name, node in self._still.items() if name not in self.facts.unique}:
+        if undecided := self._undecided:
             self._follow_twins(fibre, self._combinations(), count, undecided)
+
+    @property
+    def _undecided(self) -> dict[str, Node]:
+        return {name: node for name, node in self._still.items() if name not in self.facts.unique}
 
     def _is_all_exchanges(self) -> bool:
         """Notes the exchanges, and says whether they settle every name and are too many to go on with."""
-        undecided = {name: node for name, node in self._still.items() if name not in self.facts.unique}
+        undecided = self._undecided
         names = [name for name, node in undecided.items() if node in self._system.parameters and self.view.is_upper]
         exchanges = find_exchanges(self._test, self._tangents, names)
         if twinned := frozenset(name for pair in exchanges.pairs for name in pair):
@@ -198,7 +201,7 @@ class Deepening:
             self._learn(unique=known(closure), zero_tests=self.facts.zero_tests + closure.fibre.zero_tests)
 
         closure = self._closure = close(relax(self._system, self._still), self._point.seed, limit, note)
-        if not (undecided := {name: node for name, node in self._still.items() if name not in self.facts.unique}):
+        if not (undecided := self._undecided):
             return
         self.is_cut_short = not closure.fibre.is_exact
         census, search = Census(frozenset(), frozenset(), 0), None

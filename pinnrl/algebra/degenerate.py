@@ -11,7 +11,6 @@ from itertools import combinations
 from flint import nmod_poly
 
 from pinnrl.algebra.fields import PRIME, Modular
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.local import LocalTest, Tangents
 from pinnrl.algebra.notation import Notation, primitive
 from pinnrl.algebra.polynomials import (
@@ -26,7 +25,7 @@ from pinnrl.algebra.polynomials import (
     used,
 )
 from pinnrl.algebra.symmetries import gradient_numerators
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 
 _MOST_PAIRED = 6
 _MOST_OTHERS = 24

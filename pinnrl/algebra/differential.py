@@ -12,7 +12,6 @@ from typing import NamedTuple
 from pinnrl.algebra.elimination import vanishing_factor
 from pinnrl.algebra.fields import Modular
 from pinnrl.algebra.graph import Node
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.ideal import simple_ratios
 from pinnrl.algebra.jets import Jets
 from pinnrl.algebra.notation import Notation, primitive
@@ -30,7 +29,7 @@ from pinnrl.algebra.polynomials import (
     used,
 )
 from pinnrl.algebra.summary import equation_text
-from pinnrl.algebra.system import System, TooHard
+from pinnrl.algebra.system import Effort, System, TooHard
 
 _MOST_JETS = 150
 _MOST_MONOMIALS = 1500

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from pinnrl.algebra.fields import Modular
 from pinnrl.algebra.graph import Node
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.polynomials import (
     Fraction,
     Fractions,
@@ -26,7 +25,7 @@ from pinnrl.algebra.polynomials import (
     used,
 )
 from pinnrl.algebra.series import Flow, Trajectory
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 
 Signal = tuple[Node, int]  # something known along the run, and how often it is differentiated
 _MOST_TERMS_FACTORED = 300

@@ -61,7 +61,6 @@ class Facts:
     is_proof: bool  # that the still ones are
     is_final: bool  # whether the moving ones are known to move, and not only seen to in many digits or orders
     has_hidden_identity: bool
-    depth: int
     error: float  # a bound on the chance that a random point misled the local test
     unique: frozenset[str] = frozenset()
     multiple: frozenset[str] = frozenset()  # over the complex numbers
@@ -104,7 +103,6 @@ def survey(view: View, seed: object, seconds: float) -> tuple[Facts, LocalTest, 
         is_proof=not fix,
         is_final=tangents.is_final and not has_hidden_identity,
         has_hidden_identity=has_hidden_identity,
-        depth=tangents.depth,
         error=test.error_bound(tangents),
     )
     return facts, test, tangents

@@ -15,12 +15,11 @@ from pinnrl.algebra.derivatives import Expansion
 from pinnrl.algebra.elimination import Eliminator
 from pinnrl.algebra.fields import Modular
 from pinnrl.algebra.graph import CALL, POWER, VARIABLE, Graph, Node, Ring
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.ideal import Ideal
 from pinnrl.algebra.local import LocalTest, Tangents
 from pinnrl.algebra.polynomials import Fraction, Fractions, Multiplier, Polynomial, name_of, residue, size
 from pinnrl.algebra.series import Flow, Trajectory
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 from pinnrl.algebra.wronskian import add_relation
 
 _FIRST_PAUSE = 1e8

@@ -75,7 +75,7 @@ class Modular(Point):
     """
 
     def number(self, value: fmpq) -> nmod:
-        return nmod(value.p, PRIME) / value.q
+        return nmod(value, PRIME)
 
     def variable(self, name: str) -> nmod:
         return nmod(self.given[name] if name in self.given else hashed(self.seed, name), PRIME)

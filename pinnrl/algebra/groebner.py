@@ -11,7 +11,7 @@ import numpy as np
 from flint import nmod_mat
 
 from pinnrl.algebra.fields import PRIME
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 
 Terms = dict[tuple[int, ...], int]  # coefficients by exponents
 _HIGHEST_DEGREE = 250
@@ -23,18 +23,6 @@ _EFFORT_OF_A_TERM = 40  # in symbolic preprocessing, as multiplications
 class _Row(NamedTuple):
     monomials: list[int]  # descending
     coefficients: np.ndarray
-
-
-class Effort:
-    """Work is counted and not timed, so that what is tried does not depend on the machine."""
-
-    def __init__(self, most: float = float("inf")) -> None:
-        self.most, self.spent, self.zero_tests = most, 0.0, 0
-
-    def spend(self, amount: float) -> None:
-        self.spent += amount
-        if self.spent > self.most:
-            raise TooHard
 
 
 def _times(first: np.ndarray, second: np.ndarray) -> np.ndarray:

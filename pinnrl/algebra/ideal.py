@@ -6,9 +6,9 @@ from itertools import combinations
 from flint import nmod_mat
 
 from pinnrl.algebra.fields import PRIME, hashed
-from pinnrl.algebra.groebner import Effort, Terms, groebner_basis
+from pinnrl.algebra.groebner import Terms, groebner_basis
 from pinnrl.algebra.polynomials import Fraction, Polynomial, context, factors, modular, size, used
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 
 _MOST_COMPARED = 40
 _MOST_TWINS = 2000

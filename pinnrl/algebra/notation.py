@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from flint import fmpq
 
 from pinnrl.algebra.graph import CALL, Graph, Node
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.polynomials import Fraction, Fractions, Polynomial, context, name_of, used
+from pinnrl.algebra.system import Effort
 
 
 class Notation:

@@ -9,7 +9,7 @@ from flint import fmpq, fmpq_mpoly_ctx, nmod, nmod_mpoly_ctx
 
 from pinnrl.algebra.fields import PRIME
 from pinnrl.algebra.graph import Ring
-from pinnrl.algebra.groebner import Effort
+from pinnrl.algebra.system import Effort
 
 Polynomial = Any
 _EFFORT_OF_A_GCD = 300  # for each term, as multiplications
@@ -28,15 +28,15 @@ def name_of(node: int) -> str:
 
 
 def residue(value: fmpq) -> int:
-    return int(nmod(value.p, PRIME) / value.q)
+    return int(nmod(value, PRIME))
 
 
-def modular(polynomial: Polynomial, target: Any = None) -> Polynomial:
+def modular(polynomial: Polynomial) -> Polynomial:
     source = polynomial.context()
     if isinstance(source, fmpq_mpoly_ctx):
         terms = {exponents: residue(value) for exponents, value in polynomial.terms()}
         polynomial = context(source.names(), is_modular=True).from_dict(terms)
-    return polynomial.project_to_context(target) if target else polynomial
+    return polynomial
 
 
 def as_fraction(value: int | nmod, largest: int = 2**15) -> fmpq | None:

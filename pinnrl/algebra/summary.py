@@ -8,12 +8,11 @@ from pinnrl.algebra.elimination import Eliminator
 from pinnrl.algebra.fibre import taylor_coefficients
 from pinnrl.algebra.fields import Modular
 from pinnrl.algebra.graph import CALL, Node
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.ideal import simple_ratios
 from pinnrl.algebra.local import LocalTest
 from pinnrl.algebra.notation import Notation, expanded, label, primitive
 from pinnrl.algebra.polynomials import Fraction, Polynomial, collect, size, used
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 
 _MOST_COEFFICIENTS = 40
 _MOST_VALUES = 40

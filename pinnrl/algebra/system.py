@@ -14,6 +14,18 @@ class TooHard(Exception):
     """A computation would need more work than it was given."""
 
 
+class Effort:
+    """Work is counted and not timed, so that what is tried does not depend on the machine."""
+
+    def __init__(self, most: float = float("inf")) -> None:
+        self.most, self.spent, self.zero_tests = most, 0.0, 0
+
+    def spend(self, amount: float) -> None:
+        self.spent += amount
+        if self.spent > self.most:
+            raise TooHard
+
+
 class Domain(NamedTuple):
     """A variable's real range, and a value in it that is not special."""
 

@@ -20,8 +20,7 @@ import numpy as np
 from pinnrl.algebra.deepen import Deepening
 from pinnrl.algebra.differential import Fields, eliminate_fields
 from pinnrl.algebra.facts import Facts, View, survey, with_description
-from pinnrl.algebra.groebner import Effort
-from pinnrl.algebra.system import TooHard
+from pinnrl.algebra.system import Effort, TooHard
 
 MEMORY_CAP = 3 * 2**30
 _EFFORT_A_SECOND = 2e8
@@ -62,8 +61,9 @@ def started(job: Job) -> Iterator[Callable[[], Outcome]]:
             is_late = child.poll() in (None, -getattr(signal, "SIGALRM", 0) or None)
             child.kill()
             child.wait()
-            limit = f"the time limit of {job.seconds:g} s" if is_late else f"the memory cap of {MEMORY_CAP >> 30} GB"
-            return _read(answers, f"it reached {limit}")
+            if is_late:
+                return _read(answers, f"it reached the time limit of {job.seconds:g} s")
+            return _read(answers, f"its process ended early, as it does at the memory cap of {MEMORY_CAP >> 30} GB")
 
         yield outcome
 
@@ -85,7 +85,7 @@ def main() -> None:
         with suppress(ValueError):  # there is a lower limit already, or the system has none
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    flint.ctx.threads = min(os.cpu_count() or 1, 4)
+    flint.ctx.threads = min(os.process_cpu_count() or 1, 4)
 
     def send(answer: object) -> None:
         sys.stdout.buffer.write(pickle.dumps(answer))

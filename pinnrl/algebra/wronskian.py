@@ -12,10 +12,10 @@ from flint import nmod_mat
 
 from pinnrl.algebra.elimination import Relation
 from pinnrl.algebra.fields import PRIME
-from pinnrl.algebra.groebner import Effort
 from pinnrl.algebra.ideal import Ideal
 from pinnrl.algebra.polynomials import Polynomial, collect, size
 from pinnrl.algebra.series import Trajectory
+from pinnrl.algebra.system import Effort
 
 _SPARE_COEFFICIENTS = 8
 _MOST_MONOMIALS = 8000  # a square matrix of them must fit in memory

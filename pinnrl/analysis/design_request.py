@@ -8,7 +8,7 @@ import numpy as np
 from pinnrl.language.diagnostics import error, listed, suggest
 from pinnrl.language.syntax import Node
 from pinnrl.model.expressions import Lowerer
-from pinnrl.model.families import PerLevel
+from pinnrl.model.families import check_levels
 from pinnrl.model.nodes import symbol
 from pinnrl.model.outputs import Sample, Sensor
 from pinnrl.model.points import lies_outside, lower_list, outside
@@ -74,10 +74,7 @@ def _check_candidates(key: Node, value: Node, candidates: np.ndarray, sensor: Se
     if (is_outside := outside(candidates, problem.axes.get(coordinate)) | ~np.isfinite(candidates)).any():
         cause = f"the candidate {candidates[is_outside][0]:g} {lies_outside(problem.axes.get(coordinate))}"
         raise error(value.span, cause, "widen the axis, or leave it out")
-    for family in (f for f in names.families.values() if isinstance(f, PerLevel) and f.covariate == coordinate):
-        if len(new := np.setdiff1d(candidates, list(family.levels.values()))):
-            cause = f"a `per` parameter has no value for `{key.text}` = {new[0]:g}"
-            raise error(value.span, cause, "choose among the values that the sensors have")
+    check_levels(names.families.values(), coordinate, candidates, value.span)
     rows, count = sensor.size / len(np.unique(sensor.coordinates[coordinate])), len(problem.parameters)
     if len(candidates) > _MOST_CANDIDATES or len(candidates) * max(rows, count) * count > _MOST_ENTRIES:
         raise error(value.span, f"{len(candidates):,} candidates are too many for this model", "list fewer")

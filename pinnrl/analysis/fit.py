@@ -100,7 +100,8 @@ class Fit:
                 Finding(Severity.CAUTION, f"The estimate of {named(ends)} is at an end of its range", detail, advice)
             )
         if len(close := self.rivals[self.rival_drops < 4]):
-            moved = np.flatnonzero(np.abs(close[0] - point) > 3 * study.information.parameter_sd)
+            gaps = np.abs(close[0] - point) / study.information.parameter_sd
+            moved = np.flatnonzero((gaps > 3) | (np.arange(len(gaps)) == gaps.argmax()))
             where = joined(f"`{names[i]}` = {number(close[0, i])}" for i in moved[:6])
             detail = (
                 f"The search found {counted(len(close), 'other optimum', 'other optima')}; the nearest has {where}."

@@ -72,7 +72,10 @@ class Job:
         try:
             with progress_bar() as progress:
                 results = compiler.analyse(checked, request.seed, request.tolerance, progress, earlier)
-                finished = Finished.of(results, self.spec, request, progress)
+                try:
+                    finished = Finished.of(results, self.spec, request, progress)
+                except KeyboardInterrupt:  # a second one ends the run
+                    raise Interrupted(results) from None
         except Exception as failure:
             return Refused(*explained(failure))
         if kept := [name for name, own in results.analyses.items() if earlier and own is earlier.analyses.get(name)]:

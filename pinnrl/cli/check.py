@@ -14,6 +14,7 @@ from pinnrl.cli.shared import (
     specs_argument,
     specs_in,
 )
+from pinnrl.language.diagnostics import printable
 lazy from pinnrl.analysis.wording import counted
 
 
@@ -40,5 +41,5 @@ def _check(spec: Path, data_root: Path | None) -> int:
         sizes.append(counted(observations, "observation"))
     if records := sum(bool(sensor.continuous) for sensor in problem.sensors):
         sizes.append(counted(records, "continuous record"))
-    click.echo(f"{spec}: ok ({', '.join(sizes)}; would run {', '.join(checked.plan)})")
+    click.echo(printable(f"{spec}: ok ({', '.join(sizes)}; would run {', '.join(checked.plan)})"))
     return 0

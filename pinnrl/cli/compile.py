@@ -83,7 +83,7 @@ def compile_spec(
 
     def current() -> list[Job]:
         for spec, name in (names := _folder_names(specs_in(specs))).items():
-            if spec not in jobs or (not is_one and jobs[spec].folder.name != name):
+            if spec not in jobs or (not is_one and jobs[spec].folder != root / name):
                 folder = output if is_one and output else root / name
                 jobs[spec] = Job(spec, folder, Request(**options), data_root, fresh, watch)
         return [jobs[spec] for spec in names]

@@ -1,6 +1,5 @@
 """`pinnrl diff`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -40,7 +39,7 @@ def diff(before: Path, after: Path, markdown: bool, seed: int, tolerance: float,
 
 
 def _read(path: Path, data_root: Path | None) -> Record | Checked:
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+    if path.is_dir():
         path /= "results.json"
     return checked_spec(path, data_root) if path.suffix.lower() == ".pid" else record_of(read_document(path))
 

@@ -1,10 +1,10 @@
 """The catalogue of specs to start from."""
 
-import difflib
 from pathlib import Path
 
 from pinnrl.files.errors import FileError
 from pinnrl.files.output import write_atomically
+from pinnrl.language.diagnostics import suggest
 from pinnrl.resources import RESOURCES
 
 
@@ -18,10 +18,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     """With its data, if it has any. Nothing is overwritten."""
     name, known = name.removesuffix(".pid"), lessons()
     if name not in known:
-        near = difflib.get_close_matches(name, known, n=1)
-        raise FileError(
-            f"there is no example `{name}`", f"did you mean `{near[0]}`?" if near else "`pinnrl new` lists them"
-        )
+        raise FileError(f"there is no example `{name}`", suggest(name, known, "`pinnrl new` lists them"))
     sources = {folder / path.name: path for path in sorted((RESOURCES / "specs").glob(f"{name}.*"))}
     if taken := [target for target in sources if target.exists() or target.is_symlink()]:
         raise FileError(f"`{taken[0]}` exists already", "move it, or choose another folder with `-o`")

@@ -1,6 +1,7 @@
 """Reading a spec, and finding the data files that it may read."""
 
 import hashlib
+import stat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,13 +16,15 @@ MOST_DATA_BYTES = 2**29
 
 def read_bytes(path: Path, name: str, most: int) -> bytes:
     try:
-        if not path.is_file():
-            near = [other.name for other in path.parent.glob("*")]
-            fix = suggest(path.name, near, "check the path; a data file's is relative to the spec")
-            raise FileError(f"`{name}` {'is not a regular file' if path.exists() else 'does not exist'}", fix)
-        if path.stat().st_size > most:
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise FileError(f"`{name}` is not a regular file", "name a file")
+        if status.st_size > most:
             raise FileError(f"`{name}` is larger than {most >> 20} MB", "use a smaller file")
         return path.read_bytes()
+    except FileNotFoundError, NotADirectoryError:
+        near = [other.name for other in path.parent.glob("*")]
+        fix = suggest(path.name, near, "check the path; a data file's is relative to the spec")
+        raise FileError(f"`{name}` does not exist", fix) from None
     except OSError as failure:
         raise FileError(f"`{name}` cannot be read: {failure.strerror}", "check its path and permissions") from None
 
@@ -49,13 +52,13 @@ class DataFolder:
         repository = next((parent for parent in folder.parents if (parent / ".git").exists()), folder)
         roots = [folder if (folder / ".git").exists() else repository, Path.cwd(), self.data_root or folder]
         try:
-            path = (folder / name.replace("\\", "/")).resolve()
-        except OSError, ValueError, RuntimeError:
+            path = (given := folder / name.replace("\\", "/")).resolve()
+        except OSError, ValueError:
             raise FileError(f"`{name}` is not a usable path", "check the path") from None
         if not any(path.is_relative_to(root.resolve()) for root in roots):
             cause = f"`{name}` lies outside the spec's folder, its git repository and the working directory"
             raise FileError(cause, "move the file, or allow its folder with `--data-root`")
-        self.on_read(path)
+        self.on_read(given)
         content = read_bytes(path, name, MOST_DATA_BYTES)
         self.digests[name] = hashlib.sha256(content).hexdigest()
         return content

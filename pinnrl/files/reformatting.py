@@ -24,7 +24,7 @@ def specs_under(path: Path) -> list[Path]:
 
 def reformat(spec: Path, write: bool) -> bool:
     """Whether the spec's layout was other than the canonical one."""
-    if os.path.isdir(spec):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+    if spec.is_dir():
         raise FileError(f"`{spec}` holds no `.pid` file", "name a spec, or a folder with specs")
     before = read_bytes(spec, str(spec), MOST_SPEC_BYTES)
     line_end = "\r\n" if before.partition(b"\n")[0].endswith(b"\r") else "\n"

@@ -10,7 +10,7 @@ from pinnrl.arrays import Floats, Indices
 from pinnrl.files.errors import FileError
 from pinnrl.files.numbers import is_missing, is_number, plain_numbers, proven_mark, read_number, reads_two_ways
 from pinnrl.files.sheets import Row, Sheet, is_value
-from pinnrl.files.timestamps import day_comes_first, looks_dated, read_timestamp
+from pinnrl.files.timestamps import day_comes_first, lacks_its_year, looks_dated, read_timestamp
 from pinnrl.language.diagnostics import listed, suggest
 
 Column = str | int  # a name, or a position from 1
@@ -84,6 +84,8 @@ class Table:
         for row, stamp in enumerate(stamps):
             if stamp is None and not is_missing(cells[row]):
                 raise self.fault(row, column, "is not a timestamp like the others", "write YYYY-MM-DD hh:mm:ss")
+            if stamp and lacks_its_year(cells[row], stamp):
+                raise self.fault(row, column, "has no year", "write YYYY-MM-DD hh:mm:ss")
         return stamps
 
     def fault(self, row: int, column: Column, problem: str, fix: str) -> FileError:

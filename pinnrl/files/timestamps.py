@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 from dateutil import parser
 
+_MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b", re.IGNORECASE)
 _LOOKS_DATED = re.compile(
-    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d:\d\d"
-    r"|(?=.*\d)(?=.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b)",
-    re.IGNORECASE,
+    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}|\d:\d\d|(?=.*\d)(?=.*{_MONTH.pattern})", re.IGNORECASE
 )
+_BEFORE_AN_OFFSET = re.compile(r"(UTC|GMT)(?=[+-]\d)")
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2\d{2,4}")
 _DAY_OF_CLOCK_TIMES = datetime(1904, 1, 1)
 
@@ -38,11 +38,17 @@ def read_timestamp(cell: str, day_first: bool) -> datetime | None:
         return datetime.fromisoformat(cell)
     except ValueError:
         pass
+    cell = _BEFORE_AN_OFFSET.sub("", cell)  # dateutil reads UTC+1 as POSIX does, an hour behind
     try:
         with warnings.catch_warnings(action="error"):  # an unknown time zone is only a warning
             return parser.parse(cell, dayfirst=day_first and bool(date), default=_DAY_OF_CLOCK_TIMES)
     except ValueError, OverflowError, RuntimeWarning:
         return None
+
+
+def lacks_its_year(cell: str, stamp: datetime) -> bool:
+    """Then neither a leap day nor the turn of a year can be known."""
+    return stamp.year == _DAY_OF_CLOCK_TIMES.year and _MONTH.search(cell) is not None
 
 
 def calendar_of(stamp: datetime) -> str:

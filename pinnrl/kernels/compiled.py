@@ -11,10 +11,10 @@ import sympy as sp
 from jax import Array, lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, power_of_two
 from pinnrl.kernels.executables import Executables, cpu
 from pinnrl.kernels.job import Job, Outcome, Setting
-from pinnrl.kernels.packing import element_capacity, length_class, padded, power_of_two
+from pinnrl.kernels.packing import element_capacity, length_class, padded
 from pinnrl.kernels.rates import Rates
 from pinnrl.kernels.stepper import State, Stepper, workspace
 from pinnrl.model.fingerprint import structure_of
@@ -61,10 +61,12 @@ class Kernel:
         probed, roughness, summary = map(np.asarray, found)
         return Outcome(probed[: int(jobs[:, 3].sum())], roughness[: count * elements], summary[:count])
 
-    def side_by_side(self, gpu: Any, setting: Setting, jobs: Floats, initial: Floats, probes: int) -> Outcome:
+    def side_by_side(
+        self, gpu: Any, setting: Setting, jobs: Floats, initial: Floats, probes: int, most: int
+    ) -> Outcome:
         """Places that are left over repeat the first job."""
         count, elements = initial.shape[:2]
-        filled = np.r_[np.arange(count), np.zeros(max(power_of_two(count), _LEAST_ON_A_GPU) - count, int)]
+        filled = np.r_[np.arange(count), np.zeros(max(power_of_two(count), min(_LEAST_ON_A_GPU, most)) - count, int)]
         starts = np.pad(initial[filled], [(0, 0), (0, power_of_two(elements) - elements), (0, 0), (0, 0)])
         found = self._compiled(self._side_by_side, power_of_two(probes))(gpu, setting, jobs[filled], starts)
         probed, roughness, summary = (np.asarray(part)[:count] for part in found)

@@ -3,7 +3,6 @@
 import pickle
 import threading
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ from pinnrl.files.cache import Entry
 
 
 class Executables:
-    """`key` stands for the function, and must differ wherever its traced program would. None has it traced."""
+    """`key` stands for the function, and must differ wherever its traced program would. With None, no disk is used."""
 
     def __init__(self, key: object, function: Callable[..., Any], options: Mapping[str, Any] | None = None) -> None:
         self._key, self._function = key, jax.jit(function, compiler_options=dict(options or {}))
@@ -30,16 +29,19 @@ class Executables:
             return self._loaded[shapes](*arguments)
 
     def _load(self, device: Any, shapes: object, arguments: tuple[Any, ...]) -> Any:
-        lowered = cache(lambda: self._function.lower(*on_device(arguments, device)))
-        key = lowered().as_text() if self._key is None else self._key
-        entry = Entry("kernels", (key, shapes, device.device_kind, device.client.platform_version))
+        if self._key is None:  # the traced text is no key, since it leaves out large constants
+            return self._compiled(device, arguments)
+        entry = Entry("kernels", (self._key, shapes, device.device_kind, device.client.platform_version))
         if stored := entry.read():
             code, inputs, outputs = pickle.loads(stored)
             return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
-        compiled = lowered().compile()
+        compiled = self._compiled(device, arguments)
         if jax.config.jax_compilation_cache_dir is None:
             entry.write(pickle.dumps(serialize_executable.serialize(compiled)))
         return compiled
+
+    def _compiled(self, device: Any, arguments: tuple[Any, ...]) -> Any:
+        return self._function.lower(*on_device(arguments, device)).compile()
 
 
 def cpu() -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from pinnrl.arrays import Floats, Indices
+from pinnrl.arrays import Floats, Indices, magnitudes, power_of_two
 from pinnrl.kernels.elements import NODE_COUNT, interpolation, node_positions
 from pinnrl.kernels.features import distinct, side_of
 from pinnrl.kernels.formula import Formula
@@ -24,10 +24,6 @@ _MOST_ELEMENT_STEPS = 3_000_000
 
 def element_capacity(elements: int) -> int:
     return _USUAL_ELEMENTS if elements <= _USUAL_ELEMENTS else max(MOST_ELEMENTS, power_of_two(elements))
-
-
-def power_of_two(count: int) -> int:
-    return 1 << (count - 1).bit_length()
 
 
 def length_class(count: int, least: int = USUAL_LENGTH) -> int:
@@ -77,7 +73,7 @@ def jobs_of(probes: Probes, resolution: Resolution, points: Floats) -> Job:
     covariates = np.reshape(list(probes.covariates.values()), (-1, len(ends))).T
     members, experiments = np.divmod(np.arange(len(points) * len(ends)), len(ends))
     own = (part[experiments] for part in (ends, before, firsts, counts, covariates))
-    return Job._make([*own, points[members], np.where(points == 0, 1.0, np.abs(points))[members]])
+    return Job._make([*own, points[members], magnitudes(points)[members]])
 
 
 def parts_of(rows: Indices, most_jobs: int, most_rows: int) -> list[slice]:

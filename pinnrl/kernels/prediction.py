@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pinnrl import hardware
 from pinnrl.arrays import Floats
 from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.probes import Fields, place_probes
@@ -50,7 +49,7 @@ class Predictor:
 
     def gpu_for(self, effort: float) -> Any:
         """The one that would solve a batch of this effort, if any."""
-        return hardware.gpu_for(effort) if self._solver and self._solver.can_use_a_gpu else None
+        return self._solver.gpu_for(effort) if self._solver else None
 
     def coarsest(self) -> Resolution:
         return self._solver.coarsest() if self._solver else Resolution()

@@ -9,27 +9,28 @@ import numpy as np
 import sympy as sp
 
 from pinnrl import hardware
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, power_of_two
 from pinnrl.kernels.compiled import kernel
 from pinnrl.kernels.executables import cpu, on_device
 from pinnrl.kernels.features import breaks, cross_sections, resolving, shapes, with_sides
 from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.job import Job, Setting, Status, failure
-from pinnrl.kernels.packing import initial_values, jobs_of, padded, padded_rows, parts_of, power_of_two, setting_of
+from pinnrl.kernels.packing import initial_values, jobs_of, padded, padded_rows, parts_of, setting_of
 from pinnrl.kernels.probes import Fields, Probes
 from pinnrl.kernels.resolution import ODE_TOLERANCE, PDE_TOLERANCE, Resolution
 from pinnrl.model.nodes import Record, symbols_in
 from pinnrl.model.problem import End, Evolution, Problem
 from pinnrl.model.program import Program
 from pinnrl.model.symbols import Axis
-from pinnrl.spreading import Rebuilt, on_threads
+from pinnrl.spreading import on_threads
+from pinnrl.workers import Rebuilt
 
 _CALL_EFFORT = 500  # that is worth a call of its own
 _MOST_ON_A_GPU = 2**15
 
 
 class Solver(Rebuilt):
-    can_use_a_gpu = True
+    gpu_for = staticmethod(hardware.gpu_for)
 
     def __init__(self, problem: Problem, evolution: Evolution, probes: Probes) -> None:
         super().__init__(problem, evolution, probes)
@@ -96,8 +97,9 @@ class Solver(Rebuilt):
         if gpu := hardware.gpu_for(self.effort(np.full(len(ends), 20.0), resolution) * (len(ends) > 100)):
             hardware.note_use(gpu)
             room = hardware.gpu_bytes(gpu) // self._kernel.bytes_of_a_job(resolution.elements, self._most_probes)
-            call = partial(self._kernel.side_by_side, gpu, self._setting(resolution, gpu), probes=self._most_probes)
-            for part in parts_of(jobs.probes, min(power_of_two(room // 2 + 1), _MOST_ON_A_GPU), ends[-1]):
+            most, setting = min(power_of_two(room // 2 + 1), _MOST_ON_A_GPU), self._setting(resolution, gpu)
+            call = partial(self._kernel.side_by_side, gpu, setting, probes=self._most_probes, most=most)
+            for part in parts_of(jobs.probes, most, ends[-1]):
                 run(call, part)
         else:
             most, rows = self._kernel.room(resolution.elements, self._most_probes)

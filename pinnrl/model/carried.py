@@ -51,7 +51,7 @@ class CarriedFiles(RecordedFiles):
     def __init__(self, carried: Carried, names: Namespace) -> None:
         self._carried, self._names, self._stamps, self._covariances, self._tables = carried, names, {}, {}, {}
 
-    def select(self, statement: Node, own: str, allowed: Collection[str], extra: Collection[str] = ()) -> Selection:
+    def select(self, statement: Node, own: str, allowed: Collection[str]) -> Selection:
         clause = statement.find("source")
         assert clause is not None
         stored = self._stored("tables", _name_of(statement), clause)

@@ -38,6 +38,7 @@ def complete(problem: Problem) -> Problem:
         rewritten(problem, lambda output: fill(output.expression)),
         parameters=(*(replace(p, nominal=centre(p)) for p in problem.parameters), *starts.values()),
         system=replace(system, initial=(*system.initial, *starts)),
+        namespace=problem.namespace.with_gathers(fill),
     )
     problem = _plainly_observed(problem, fill)
     try:
@@ -57,6 +58,7 @@ def _filled(system: System, fill: Callable[[sp.Expr], sp.Expr]) -> System:
         boundary=each(system.boundary),
         solution=each(system.solution),
         jumps=tuple(replace(j, value=fill(j.value), times=tuple(map(fill, j.times))) for j in system.jumps),
+        steady=system.steady and {name: fill(value) for name, value in system.steady.items()},
     )
 
 

@@ -1,6 +1,5 @@
 """Lowers `from FILE with … where …` to columns of numbers."""
 
-import hashlib
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +16,14 @@ from pinnrl.files.numbers import is_missing
 from pinnrl.files.paths import DataFolder
 from pinnrl.files.sheets import Sheet, read_sheets
 from pinnrl.files.table import Column, Table, find_table
-from pinnrl.files.timestamps import calendar_of, read_timestamp, seconds_of
+from pinnrl.files.timestamps import (
+    calendar_of,
+    day_comes_first,
+    lacks_its_year,
+    looks_dated,
+    read_timestamp,
+    seconds_of,
+)
 from pinnrl.language.diagnostics import error, listed, suggest
 from pinnrl.language.source import Span
 from pinnrl.language.syntax import Node
@@ -88,14 +94,14 @@ class DataFiles:
         self._covariances: dict[Node, Covariance] = {}
         self._calendar = ""
 
-    def select(self, statement: Node, own: str, allowed: Collection[str], extra: Collection[str] = ()) -> Selection:
+    def select(self, statement: Node, own: str, allowed: Collection[str]) -> Selection:
         """Opens a statement's file. Every statement's is opened before any is read, to find the earliest timestamp."""
         clause = statement.find("source")
         assert clause is not None
         name, sheet, where = clause[0].text, clause.find("sheet"), clause.find("where")
         columns = _mapping(clause.find("columns"), [own, *allowed])
         wanted = [column for key in [own, *allowed] if isinstance(column := columns.get(key, key), str)]
-        wanted += [*extra, *(part[0].text for part in (where.walk() if where else ()) if part.kind == "comparison")]
+        wanted += [part[0].text for part in (where.walk() if where else ()) if part.kind == "comparison"]
         with located(clause[0].span):
             sheets, digest = self._open(name)
             table = find_table(sheets, name, sheet[0].text if sheet else None, wanted)
@@ -142,7 +148,7 @@ class DataFiles:
     def _open(self, name: str) -> tuple[list[Sheet], str]:
         if name not in self._files:
             content = self._folder.read(name)
-            self._files[name] = read_sheets(content, name), hashlib.sha256(content).hexdigest()
+            self._files[name] = read_sheets(content, name), self._folder.digests[name]
         return self._files[name]
 
     def _numbers(self, selection: Selection, name: str, rows: Indices) -> Floats:
@@ -216,7 +222,14 @@ def _passes(node: Node, table: Table, rows: Indices, lowerer: Lowerer) -> Mask:
         if value.kind != "string":
             numbers = table.numbers(column, rows)
             return relation(numbers, lowerer.constant(value, "a `where` condition")) & ~np.isnan(numbers)
-        if table.is_dated(column) and (moment := read_timestamp(value.text, day_first=True)):
+        if table.is_dated(column) and looks_dated(value.text):
+            day_first = day_comes_first([*table.cells(column), value.text])
+            if (
+                day_first is None
+                or not (moment := read_timestamp(value.text, day_first))
+                or lacks_its_year(value.text, moment)
+            ):
+                raise error(value.span, f"`{value.text}` is no clear date in this column", "write it as YYYY-MM-DD")
             stamps = table.timestamps(column)
             known = [stamps[row] for row in rows]
             return np.array([bool(s and relation(seconds_of(s), seconds_of(moment))) for s in known], dtype=bool)

@@ -39,6 +39,7 @@ def expand_parameters(
             found = _per_level(rough, declaration, files, selections) if is_per else _function(rough, declaration)
             families[declaration.name.text] = found
     errors.raise_any()
+    names.forget_gathers(lambda _: True)
     names.expand(families)
 
 
@@ -87,4 +88,7 @@ def _per_level(
     if not 0 < len(found) <= MOST_MEMBERS:
         cause = f"the sensors give `{covariate}` {len(found):,} values, and `per` takes from 1 to {MOST_MEMBERS:,}"
         raise error(per.span, cause, f"give `{covariate}` in each sensor's `at` or file")
-    return PerLevel(covariate, {f"{declaration.name.text}[{level:.15g}]": level for level in sorted(found)})
+    return PerLevel(
+        covariate,
+        {f"{declaration.name.text}[{repr(level + 0.0).removesuffix('.0')}]": level for level in sorted(found)},
+    )

@@ -1,6 +1,7 @@
 """Lowers `integral`, `mean` and `value`. Over a state, each becomes a further state that depends on fewer axes."""
 
 from collections.abc import Callable, Mapping
+from itertools import count
 
 import sympy as sp
 
@@ -37,7 +38,9 @@ def lower_integral(names: Namespace, lower: Lower, call: Node, bound: Bound) -> 
     if not is_axis and name.text in names.declared:
         fix = "use a space axis or a new name; to integrate over time, add a state"
         raise error(name.span, f"`{kind}` cannot run over `{name.text}`", fix)
-    variable = symbol(name.text if is_axis else f"{name.text} {len(bound)}")
+    # A function's arguments may hold the variable of an integral around the call.
+    taken, fresh = symbols_in(*bound.values()), (symbol(f"{name.text} {number}") for number in count())
+    variable = symbol(name.text) if is_axis else next(each for each in fresh if each not in taken)
     expression = lower(call[1], bound if is_axis else {**bound, name.text: variable})
     start, end = (lower(limit, bound) for limit in call.children[3:])
     power = names.curvature(variable) if is_axis else 0

@@ -81,7 +81,7 @@ def long_sum_in(node: sp.Basic) -> list[Pair]:
     pairs = []
     for factors in map(sp.Mul.make_args, node.args if node.is_Add and len(node.args) >= _LONG else ()):
         if len(ramps := [factor for factor in factors if isinstance(factor, Larger | Switch)]) == 1:
-            pairs.append((ramps[0], sp.Mul(*(f for f in factors if f is not ramps[0]), evaluate=False)))
+            pairs.append((ramps[0], sp.Mul(*(f for f in factors if f is not ramps[0]))))
     return pairs if len(pairs) >= _LONG else []
 
 
@@ -105,7 +105,7 @@ def _as_polyline(pairs: Sequence[Pair]) -> Polyline | None:
     kinds, symbols, bends = set(), dict[sp.Symbol, int](), []
     for ramp, coefficient in pairs:
         is_slope = isinstance(ramp, Switch) and isinstance(ramp.args[0], Less) and ramp.args[1:] == (0, 1)
-        inner, terms = ramp.args[0] if is_slope else ramp, sp.Mul(*sp.Mul.make_args(coefficient)).as_coefficients_dict()
+        inner, terms = ramp.args[0] if is_slope else ramp, coefficient.as_coefficients_dict()
         if not ((is_slope or isinstance(ramp, Larger)) and inner.args[1] == 0 and all(t.is_Symbol for t in terms)):
             return None
         shift, argument = inner.args[0].as_coeff_Add()

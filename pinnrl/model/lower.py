@@ -70,6 +70,7 @@ class _Statements:
         input_axes = {name: symbol(axis) for name, (_, axis) in opened.items()}
         expand_parameters(names, input_axes, files, selections, errors)
         lowerer = Lowerer(names, input_axes, errors)
+        names.forget_gathers(lambda part: part.is_Dummy)  # from trying each function on placeholders
         axes = {axis.symbol: axis for axis in self._each(["time", "space"], lambda d: lower_axis(lowerer, d)).values()}
         parameters = self._each(["parameter"], lambda declaration: lower_parameter(lowerer, declaration))
         inputs = {}

@@ -39,15 +39,17 @@ def without_parameters(lowerer: Lowerer, statement: Node) -> tuple[Node, dict[sp
 
     def nominal(name: Node, place: sp.Expr, fixed: list[float]) -> Node:
         value = at_nominal(lowerer, place, span)
+        if np.isnan(value):
+            raise error(span, "this position has no real value", "check the nominal values")
         if place.free_symbols:
             taken = moved.setdefault(lowerer.names.axis(name), {})
             while value in fixed or taken.get(value, place) != place:  # places that meet only at the nominal values
                 value = float(np.nextafter(value, -np.inf if value > 0 else np.inf))
             taken[value] = place
-        return Node("number", span, text=repr(value))
+        return Node("number", span, text=repr(value + 0.0))
 
     def column(name: Node, places: list[sp.Expr]) -> tuple[Node, ...]:
-        fixed = [float(place) for place in places if not place.free_symbols]
+        fixed = [at_nominal(lowerer, place, span) for place in places if not place.free_symbols]
         return tuple(nominal(name, place, fixed) for place in places)
 
     bindings = []

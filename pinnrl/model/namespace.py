@@ -1,7 +1,9 @@
 """The spec's one namespace: what each name is, and which axes each state depends on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 import sympy as sp
 
@@ -10,7 +12,7 @@ from pinnrl.language.source import Span
 from pinnrl.language.syntax import Node
 from pinnrl.model.calculus import derivative
 from pinnrl.model.families import PerLevel, UnknownFunction
-from pinnrl.model.nodes import Divergence, Jet, jets_in, symbol
+from pinnrl.model.nodes import Divergence, Jet, jets_in, subexpressions, symbol
 
 RESERVED = ("if", "then", "else", "and", "or", "pi", "inf")
 _MOST_SPACE_AXES = 3
@@ -101,11 +103,31 @@ class Namespace:
         return {name: family for name, family in self.families.items() if isinstance(family, UnknownFunction)}
 
     def gathered(self, gather: Gather) -> Jet:
-        name = next((name for name, other in self.gathers.items() if other == gather), f"gather {len(self.gathers)}")
+        unused = (f"gather {number}" for number in count() if f"gather {number}" not in self.gathers)
+        name = next((known for known, other in self.gathers.items() if other == gather), None) or next(unused)
         spent = [axis for axis, _, _ in gather.over]
         self.gathers[name] = gather
         self.state_axes[name] = [a for a in self.coordinates_of(gather.expression) if a in self.axes and a not in spent]
         return Jet.of(name)
+
+    def forget_gathers(self, is_unwanted: Callable[[sp.Basic], bool]) -> None:
+        """Those with such a part, and those that are made of them."""
+        gone: set[str] = set()
+        for name, gather in list(self.gathers.items()):
+            if any(is_unwanted(n) or (isinstance(n, Jet) and n.state in gone) for n in subexpressions(gather.parts)):
+                gone.add(name)
+                del self.gathers[name], self.state_axes[name]
+
+    def with_gathers(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> Namespace:
+        def rewritten(gather: Gather) -> Gather:
+            over = tuple(
+                (axis, rewrite(start), end if end is None else rewrite(end)) for axis, start, end in gather.over
+            )
+            return Gather(rewrite(gather.expression), over, gather.span)
+
+        other = copy.copy(self)
+        other.gathers = {name: rewritten(gather) for name, gather in self.gathers.items()}
+        return other
 
     def curvature(self, axis: sp.Symbol) -> int:
         geometry = self.declared[axis.name].statement.find("geometry")

@@ -95,21 +95,37 @@ def numpy_operations() -> Operations:
     }
 
 
+class _Step(NamedTuple):
+    result: int
+    kind: type
+    arguments: list[int]
+    power: int | None
+
+
+def _whole_power(node: sp.Basic) -> int | None:
+    return int(node.exp) if node.is_Pow and node.exp.is_Integer else None
+
+
 class Program:
     """Several expressions, evaluated together so that what they share is computed once."""
 
     def __init__(self, expressions: Iterable[sp.Expr], polylines_in: Container[sp.Symbol] | None = None) -> None:
         wanted = with_long_sums(list(expressions), polylines_in)
-        self._nodes = list(nodes.subexpressions(wanted))
-        position = {node: index for index, node in enumerate(self._nodes)}
+        position = {node: index for index, node in enumerate(nodes.subexpressions(wanted))}
         self._outputs = [position[expression] for expression in wanted]
-        self._symbols = [(position[node], node) for node in self._nodes if node.is_Symbol]
-        self._numbers = [None if node.args or node.is_Symbol else _number(node) for node in self._nodes]
-        self._steps = [(position[node], node, [position[a] for a in node.args]) for node in self._nodes if node.args]
+        self._symbols = [(index, node) for node, index in position.items() if node.is_Symbol]
+        self._numbers = [None if node.args or node.is_Symbol else _number(node) for node in position]
+        # A step holds no node, since SymPy may give one another form when it is unpickled.
+        self._steps = [
+            _Step(index, type(node), [position[part] for part in node.args], _whole_power(node))
+            for node, index in position.items()
+            if node.args
+        ]
+        self._conditions = {index for node, index in position.items() if isinstance(node, nodes.Condition)}
 
     @property
     def kinds(self) -> set[type]:
-        return {type(node) for _, node, _ in self._steps}
+        return {step.kind for step in self._steps}
 
     def __call__(self, values: Mapping[sp.Symbol, Any], operations: Operations | None = None) -> list[Any]:
         results = self._run(values, operations or numpy_operations(), lambda index, value: value)
@@ -122,13 +138,13 @@ class Program:
         rest._symbols, settled._steps, rest._steps = [pair for pair in self._symbols if pair[1] not in values], [], []
         is_open = {index for index, _ in rest._symbols}
         for step in self._steps:
-            if is_open.isdisjoint(step[2]):
+            if is_open.isdisjoint(step.arguments):
                 settled._steps.append(step)
             else:
                 rest._steps.append(step)
-                is_open.add(step[0])
+                is_open.add(step.result)
         results = settled._run(values, operations, lambda index, value: value)
-        needed = {*self._outputs, *(argument for _, _, arguments in rest._steps for argument in arguments)}
+        needed = {*self._outputs, *(argument for step in rest._steps for argument in step.arguments)}
         rest._numbers = [value if index in needed else None for index, value in enumerate(results)]
         return rest
 
@@ -138,7 +154,7 @@ class Program:
         random = np.random.default_rng(0)
 
         def spoil(index: int, value: Any) -> Any:
-            if isinstance(self._nodes[index], nodes.Condition):
+            if index in self._conditions:
                 return exact[index]
             return value * (1 + 2.0**-51 * random.choice([-1.0, 1.0], np.shape(value)))
 
@@ -153,11 +169,11 @@ class Program:
         for index, symbol in self._symbols:
             results[index] = values[symbol]
         with np.errstate(all="ignore"):
-            for index, node, arguments in self._steps:
-                if node.is_Pow and node.exp.is_Integer:
-                    result = results[arguments[0]] ** int(node.exp)
+            for index, kind, arguments, power in self._steps:
+                if power is None:
+                    result = operations[kind](*[results[argument] for argument in arguments])
                 else:
-                    result = operations[type(node)](*[results[argument] for argument in arguments])
+                    result = results[arguments[0]] ** power
                 results[index] = finish(index, result)
         return results
 

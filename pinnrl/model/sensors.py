@@ -11,6 +11,7 @@ from pinnrl.language.diagnostics import error
 from pinnrl.language.syntax import Node
 from pinnrl.model.data import DataFiles, Selection, located
 from pinnrl.model.expressions import Lowerer
+from pinnrl.model.families import check_levels
 from pinnrl.model.nodes import ColumnValue, jets_in, symbol, symbols_in
 from pinnrl.model.noise import MEANINGS, SIGNATURES, arguments_of, family_name
 from pinnrl.model.outputs import UNIT_NOISE, Noise, Output, Sensor
@@ -33,6 +34,8 @@ class OutputLowerer:
             raise error(statement[2].span, "a quantity is a prediction at one point", "write a quantity for each point")
         for missing in (c for c in self._needed(expression) if c not in coordinates):
             raise error(name.span, f"`{name.text}` depends on `{missing}`", f"say where: `at {missing} = …`")
+        for covariate, values in coordinates.items():
+            check_levels(self.lowerer.names.families.values(), covariate, values, statement[2].span)
         return Output(symbol(name.text), statement.unit, name.span, expression, coordinates, 1)
 
     def sensor(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import sympy as sp
 
@@ -14,8 +13,6 @@ from pinnrl.model.nodes import jets_in
 from pinnrl.model.outputs import Output
 from pinnrl.model.problem import Evolution, Problem
 from pinnrl.model.solvable import check_solvable
-
-AnOutput = TypeVar("AnOutput", bound=Output)
 
 
 def eliminate_states(problem: Problem) -> Problem:
@@ -69,7 +66,7 @@ def _solved_by(evolution: Evolution | General, problem: Problem) -> Problem:
 
 
 def rewritten(problem: Problem, rewrite: Callable[[Output], sp.Expr]) -> Problem:
-    def each(outputs: tuple[AnOutput, ...]) -> tuple[AnOutput, ...]:
+    def each[T: Output](outputs: tuple[T, ...]) -> tuple[T, ...]:
         return tuple(replace(output, expression=rewrite(output)) for output in outputs)
 
     return replace(problem, sensors=each(problem.sensors), quantities=each(problem.quantities))

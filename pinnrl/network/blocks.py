@@ -7,9 +7,8 @@ import numpy as np
 from jax import Array
 
 from pinnrl import hardware
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, power_of_two
 from pinnrl.kernels.executables import cpu, on_device
-from pinnrl.kernels.packing import power_of_two
 
 BLOCK = 256
 

@@ -11,8 +11,8 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg import blas, lapack
 
-from pinnrl.arrays import Floats
-from pinnrl.kernels.packing import padded, power_of_two
+from pinnrl.arrays import Floats, power_of_two
+from pinnrl.kernels.packing import padded
 from pinnrl.network.loss import Loss
 from pinnrl.network.readout import Slopes
 

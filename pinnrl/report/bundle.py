@@ -1,12 +1,13 @@
 """The rendered files of a report, which are written together."""
 
-import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pinnrl.files.output import write_atomically
 
 FILE_NAMES = {"html": "report.html", "pdf": "report.pdf", "json": "results.json"}
+_WITHOUT_FAILURES = b'"failures": {}'  # in the JSON and in the page's record; in a user's text, quotes are escaped
 EXPORTS = frozenset({"svg", "csv", "tex"})
 
 
@@ -24,7 +25,7 @@ class Bundle:
 
     def write(self, folder: Path) -> Written:
         earlier, notes = [name for name in FILE_NAMES.values() if (folder / name).is_file()], list(self.notes)
-        kept = earlier if self.has_failures and not _has_failures(folder) else []
+        kept = [name for name in earlier if self.has_failures and _is_worth_keeping(folder, name)]
         write_atomically(folder, self.files, kept)
         if kept:
             notes.append(f"the earlier report is kept in {folder / 'previous'}")
@@ -33,9 +34,10 @@ class Bundle:
         return Written([folder / name for name in self.files], notes)
 
 
-def _has_failures(folder: Path) -> bool:
-    """Whether the report in a folder is known to be from a failed run, and so not worth keeping over a good one."""
-    try:
-        return bool(json.loads((folder / FILE_NAMES["json"]).read_bytes())["failures"])
-    except OSError, ValueError, LookupError, TypeError:
-        return False
+def _is_worth_keeping(folder: Path, name: str) -> bool:
+    """A file from a failed run must not replace a good one in `previous`. A PDF goes by the files beside it."""
+    for witness in (name, "report.html", "results.json"):
+        with suppress(OSError):
+            if witness != "report.pdf":
+                return _WITHOUT_FAILURES in (folder / witness).read_bytes()
+    return not (folder / "previous" / name).exists()

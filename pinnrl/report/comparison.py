@@ -32,12 +32,7 @@ class Difference:
 class Comparison:
     values: int
     passages: int
-    is_reproduced: bool  # this machine rounds like the author's, so everything must be equal
     differences: list[Difference]
-
-    @property
-    def agrees(self) -> bool:
-        return not any(difference.matters for difference in self.differences)
 
 
 def compare(
@@ -47,6 +42,7 @@ def compare(
     fractions = [(a, b) for _, a, b, _ in pairs if isinstance(b, float) and b != float(f"{b:.10g}")]
     is_same_code = stated["provenance"]["versions"].get("pinnrl") == recomputed["provenance"]["versions"]["pinnrl"]
     is_same_device = stated["provenance"].get("device") == recomputed["provenance"]["device"]
+    # Where this machine rounds like the author's, everything must be equal.
     is_reproduced = is_same_code and is_same_device and sum(a != b for a, b in fractions) <= 0.1 * len(fractions)
     accuracy = (
         0.0 if is_reproduced else max(10 * recomputed.get("accuracy", {}).get("relative_error", 0), _LEAST_ACCURACY)
@@ -55,6 +51,7 @@ def compare(
     for path, first, second, size in pairs:
         if first != second or isinstance(first, bool) != isinstance(second, bool):
             is_free = not is_reproduced and bool(_INCIDENTAL.search(path) or (first is _ABSENT and not is_same_code))
+            is_free |= path.startswith("provenance.versions.")
             is_near = (
                 _is_number(first)
                 and _is_number(second)
@@ -63,7 +60,7 @@ def compare(
             found.append(Difference(path, _shown(first), _shown(second), not (is_free or is_near)))
     passages, own = _passages(page), _passages(own_page)
     found += _on_the_page(passages, own, accuracy, is_same_code)
-    return Comparison(len(pairs), len(passages), is_reproduced, found)
+    return Comparison(len(pairs), len(passages), found)
 
 
 _ABSENT = object()
@@ -139,7 +136,7 @@ def _on_the_page(
                 "the page",
                 next(texts),
                 next(texts),
-                (is_table or is_same_code) and not (accuracy and _are_versions(*first, *second)),
+                (is_table or is_same_code) and not _are_versions(*first, *second),
             )
             continue
         for (_, text), (_, expected) in zip(first, second, strict=True):
@@ -151,7 +148,7 @@ def _on_the_page(
                 yield Difference(
                     "the page",
                     *_around_the_change(text, expected),
-                    not (is_near or (bool(accuracy) and text.startswith("Versions"))),
+                    not (is_near or text.startswith("Versions")),
                 )
 
 

@@ -29,7 +29,7 @@ def progress_bar() -> Iterator[Progress]:
         task = bar.add_task("reading the spec", total=None)
 
         def show(description: str, done: int, total: int) -> None:
-            bar.tasks[0].total = total or None  # `update` cannot take a total away again
+            bar.tasks[0].total, bar.tasks[0].finished_time = total or None, None  # which `update` cannot undo
             bar.update(task, description=description, completed=done)
 
         yield show

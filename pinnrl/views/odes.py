@@ -96,8 +96,11 @@ def _experiments(problem: Problem, ode: Ode) -> tuple[list[_Experiment], bool]:
         along, has_all = tracks(observable, ode.axis.symbol, _MOST_TRACKS)
         is_all &= has_all
         across = [axis for axis in observable.continuous if axis != ode.axis.symbol]
+        own = len(symbols_in(observable.expression) & set(problem.namespace.parameters))
+        # Between two breaks there may be none of these places.
+        is_all &= not any(node.has(*across) for node in breaks_in(problem, observable.expression))
         for track in along:
-            for other in spread_over(problem, across, len(ode.rates) + 1):
+            for other in spread_over(problem, across, len(ode.rates) + own + 1):
                 expression = at_place(problem, observable.expression, track.place | other)
                 experiment_at(track.place).outputs.append((track, expression))
     for quantity in ode.predictions:

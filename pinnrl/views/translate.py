@@ -21,6 +21,8 @@ class NotAnalytic(Exception):
 
 def exact(value: float) -> sp.Expr:
     """The number that was meant: 1/3 for 0.3333333333333333, and pi/2 for 1.5707963267948966."""
+    if not math.isfinite(value):
+        raise NotAnalytic("an infinite end")
     for unit in (sp.S.One, sp.pi):
         near = Fraction(value / float(unit)).limit_denominator(100_000 if unit == 1 else 1000)
         if near and abs(value) < 1e9 and math.isclose(float(near) * float(unit), value, rel_tol=1e-15):

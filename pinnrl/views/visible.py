@@ -86,7 +86,7 @@ class _Frame:
         pairs = [(ramp, rest) for ramp, rest in pairs if symbols_in(ramp) <= problem.coordinates.keys()]
         first, names, found = builder.translator({}, 0), sorted(varying, key=str), []
         fixed = {rest: first(rest) for _, rest in pairs if is_constant(problem, rest) and not breaks_in(problem, rest)}
-        for index in range(count if varying else 1):
+        for index in range(count if varying or pairs else 1):
             given = fixed | {name: graph.variable(f"{name} {index}") for name in names}
             given |= {ramp: graph.variable(f"?ramp {number} {index}") for number, (ramp, _) in enumerate(pairs)}
             for jet in jets:

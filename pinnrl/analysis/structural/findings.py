@@ -70,10 +70,8 @@ def _undecided(result: Structural) -> Iterator[Finding]:
         return
     advice = "A fit from many starts, or the profile's other pieces, can reveal a distant twin."
     if result.stopped:
-        reason, advice = (
-            f"The search for twins stopped when {result.stopped}.",
-            "Raise it: `analyze structural(time_limit = 600)`.",
-        )
+        reason = f"The search for twins stopped when {result.stopped}."
+        advice = "Raise it: `analyze structural(time_limit = 600)`." if "time limit" in result.stopped else advice
     elif any(facts.by_rule and facts.is_lower for facts in evidence.facts) and evidence.aliases:
         reason = "The solution can oscillate, and samples on a grid may then fit a faster oscillation too."
     elif any(facts.is_upper and facts.unique.issuperset(names) for facts in evidence.facts):

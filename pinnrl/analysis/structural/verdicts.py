@@ -96,7 +96,7 @@ class Evidence:
         """A quantity is at least as identifiable as all that it follows from."""
         names, system, own = self.problem.namespace, self.problem.system, found[quantity.name]
         stated = self.problem.of_states if jets_in(quantity.expression) else []
-        used = symbols_in(quantity.expression, *stated)
+        used = symbols_in(quantity.expression, *stated, *names.moving.get(quantity.name, {}).values())
         parts = [found[parameter.name] for parameter in self.problem.parameters if parameter.symbol in used]
         words = {part.word for part in parts}
         if words & {"non", "unknown"} or (

@@ -1,6 +1,7 @@
 """libSBML's syntax trees -> formulas. Its parser reads the tables' formulas too, so no text is ever evaluated."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import reduce
@@ -124,6 +125,8 @@ class Mathematics:
             raise FileError(
                 f"{where} has a `log` of two arguments, whose order tools differ on", "write `log(x)/log(b)`"
             )
+        if _has_chained_power(text.replace("**", "^")):
+            raise FileError(f"{where} has a chain of powers, whose order tools differ on", "add brackets: `a^(b^c)`")
         return self.number(tree, where)
 
     def _whole(self, tree: Any, where: str, bound: Mapping[str, Formula]) -> Formula:
@@ -172,6 +175,15 @@ class Mathematics:
 def _has_log_with_base(tree: Any) -> bool:
     parts = [tree.getChild(place) for place in range(tree.getNumChildren())]
     return (tree.getName() == "log" and len(parts) > 1) or any(map(_has_log_with_base, parts))
+
+
+def _has_chained_power(text: str) -> bool:
+    """Each innermost bracket is looked at, and then stands as a name."""
+    while not re.search(r"\^[\s+-]*(\d[\d.]*[eE][+-]\d+|[\w.]+)\s*\^", text):
+        text, replaced = re.subn(r"\([^()]*\)", "_", text)
+        if not replaced:
+            return False
+    return True
 
 
 def _literal(tree: Any, where: str) -> Formula:

@@ -33,9 +33,7 @@ class Row:
     def fault(self, column: str, fault: str, fix: str) -> FileError:
         return FileError(f"{self.place}: {column} `{self.cells.get(column, '')[:80]}` {fault}", fix)
 
-    def number(self, column: str, default: float | None = None) -> float:
-        if default is not None and not self.text(column):
-            return default
+    def number(self, column: str) -> float:
         if (value := _float(self.text(column))) is None:
             raise self.fault(column, "is not a number", "write a number, with a decimal point")
         return value

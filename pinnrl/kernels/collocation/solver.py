@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 
 from pinnrl import hardware
-from pinnrl.arrays import Floats, Indices, distinct_rows
+from pinnrl.arrays import Floats, Indices, distinct_rows, magnitudes
 from pinnrl.kernels.collocation import timeline
 from pinnrl.kernels.collocation.complex_step import STEP, operations
 from pinnrl.kernels.collocation.discrete import Discrete
@@ -38,7 +38,8 @@ from pinnrl.model.outputs import Output
 from pinnrl.model.problem import Problem
 from pinnrl.model.program import Program, evaluate
 from pinnrl.model.symbols import Axis
-from pinnrl.spreading import Rebuilt, is_shared, on_processes
+from pinnrl.spreading import is_shared, on_processes
+from pinnrl.workers import Rebuilt
 
 Key = tuple[float, ...]  # an experiment's covariates
 Counts = tuple[tuple[sp.Symbol, int], ...]  # of elements, along each axis
@@ -79,9 +80,8 @@ class GeneralSolver(Rebuilt):
         self._modal = ModalSolver(structure, self._parameters) if structure else None
         self._usual_steps = self._last_steps = np.full(len(self._experiments), 10.0 if general.time else 1.0)
 
-    @property
-    def can_use_a_gpu(self) -> bool:
-        return self._modal is not None
+    def gpu_for(self, effort: float) -> Any:
+        return self._modal and self._modal.gpu_for(effort)
 
     @property
     def _requests(self) -> Iterator[Request]:
@@ -183,7 +183,7 @@ class GeneralSolver(Rebuilt):
 
     def solve(self, points: Floats, resolution: Resolution) -> Fields:
         """A member's result does not depend on the others, so any part of the batch may go to another core."""
-        if self._modal and (gpu := hardware.gpu_for(len(points) * self.effort(self._usual_steps, resolution))):
+        if gpu := self.gpu_for(len(points) * self.effort(self._usual_steps, resolution)):
             return self._solve(points, resolution, gpu)
         effort = len(points) * self.effort(self._last_steps, resolution)
         count = min(len(points), hardware.cores() * (1 + 3 * (effort > _LONG_EFFORT))) if is_shared(effort) else 1
@@ -208,7 +208,7 @@ class GeneralSolver(Rebuilt):
                 if status:
                     place = {self._general.time.name: reached} if self._general.time else {}
                     failures[member] = failure(Status(status), place, dict(zip(self._covariates, key, strict=True)))
-        values[..., 1:] /= np.where(points == 0, 1.0, np.abs(points))[:, None]
+        values[..., 1:] /= magnitudes(points)[:, None]
         return Fields(values[..., None], failures, roughness, steps)
 
     def _in_modes(
@@ -228,7 +228,7 @@ class GeneralSolver(Rebuilt):
         yield from self._modal.solve(experiment, points, members, gpu)
 
     def _alone(self, point: Floats, resolution: Resolution, key: Key, values: Floats) -> Outcome:
-        moved = point[:, None] + 1j * STEP * np.diag(np.where(point == 0, 1.0, np.abs(point)))
+        moved = point[:, None] + 1j * STEP * np.diag(magnitudes(point))
         known, columns = {**self._known(key), **dict(zip(self._parameters, moved, strict=True))}, 1 + len(point)
         integrator, status, reached = None, Status.SOLVED, 0.0
         try:

@@ -5,15 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from pinnrl.analysis.wording import number
 from pinnrl.language.spacing import one_line
 from pinnrl.language.syntax import Node
 from pinnrl.report.difference.record import PRACTICAL, Figure, Record
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 ABSENT = "–"
 _NAME_OR_NUMBER = re.compile(r"(`[^`]*`)|−?[0-9]+(?:\.[0-9]+)?(?:×10[⁻⁰¹²³⁴-⁹]+)?")

@@ -44,7 +44,9 @@ class Operator(NamedTuple):
             eigenvalues=eigenvalues,
             rounding=_rounding(eigenvalues, self.to_modes),
             coupling=multiple[:, 1:, None] * self.eigenvalues,
-            forcing=multiple[:, None, :, None, None] * self.forcing,
+            forcing=multiple[:, None, :, None, None] * self.forcing[:, :, :1],
+            expansion=self.expansion[:, :, :1],
+            lift=self.lift[:, :, :1],
         )
 
 

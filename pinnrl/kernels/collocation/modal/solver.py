@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from pinnrl import hardware
-from pinnrl.arrays import Floats, Indices, distinct_rows
+from pinnrl.arrays import Floats, Indices, distinct_rows, power_of_two
 from pinnrl.kernels.collocation.layout import Layout
 from pinnrl.kernels.collocation.mesh import Line
 from pinnrl.kernels.collocation.modal.operators import Operator
@@ -18,7 +18,6 @@ from pinnrl.kernels.collocation.modal.structure import Along, Semilinear
 from pinnrl.kernels.collocation.modal.system import System
 from pinnrl.kernels.collocation.readings import Readings
 from pinnrl.kernels.job import Status
-from pinnrl.kernels.packing import power_of_two
 lazy from pinnrl.kernels.collocation.modal.compiled import CompiledSteps, can_compile
 
 _ENTRIES_AT_ONCE = 12_000  # unknowns times columns
@@ -52,9 +51,13 @@ class ModalSolver:
         self._structure, self._parameters = structure, parameters
         self._kept = lru_cache(maxsize=_MOST_KEPT)(lambda key: _Kept())
 
+    def gpu_for(self, effort: float) -> Any:
+        gpu = hardware.gpu_for(effort)
+        return gpu if gpu and can_compile(self._structure) else None
+
     def solve(self, experiment: Experiment, points: Floats, members: Indices, gpu: Any) -> Iterator[tuple[int, Any]]:
         """The outcomes of the members whose operators have sound eigenvectors."""
-        if gpu and can_compile(self._structure):
+        if gpu:
             yield from self._on_a_gpu(experiment, points, members, gpu)
             return
         entries = len(members) * experiment.layout.size * (1 + len(self._parameters))

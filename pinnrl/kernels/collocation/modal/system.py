@@ -14,7 +14,7 @@ import numpy as np
 import sympy as sp
 from numpy.polynomial import legendre
 
-from pinnrl.arrays import Floats, Indices, Mask, added, namespace
+from pinnrl.arrays import Floats, Indices, Mask, added, magnitudes, namespace
 from pinnrl.kernels.collocation.complex_step import STEP
 from pinnrl.kernels.collocation.layout import ENDS, Layout
 from pinnrl.kernels.collocation.mesh import POINTS, Line, Points, gauss, in_elements, reference
@@ -44,7 +44,7 @@ class System:
         self._operations: Operations | None = None
         self._structure, self.layout, self.lines, self._known = structure, layout, lines, known
         self._columns = {parameter: column for column, parameter in enumerate(parameters, 1)}
-        self._points, self.scales = points, np.where(points == 0, 1.0, np.abs(points))
+        self._points, self.scales = points, magnitudes(points)
         assert layout.compiled.general.time
         self.time: Axis = layout.compiled.general.time
         steps = points[:, None] + 1j * STEP * self.scales[:, None] * np.eye(len(parameters))
