@@ -69,10 +69,16 @@ def test_kills_while_the_cache_fills(monkeypatch):
 def test_no_process_outlives_a_run_that_is_stopped(sent, status):
     Path("a.pid").write_text((SPECS / "fisher_kpp_2d.pid").read_text())
     words = [*COMMAND, "--format", "json", "--analyze", "fisher, calibration(draws = 50000)"]
+    # A shell's background jobs ignore SIGINT, and would pass that on.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(words, text=True, **QUIET) as running:
+        signal.signal(signal.SIGINT, before)
         time.sleep(7)
         running.send_signal(sent)
-        complaints = running.communicate(timeout=20)[1]  # which ends once every worker has closed the pipe
+        try:
+            complaints = running.communicate(timeout=20)[1]  # which ends once every worker has closed the pipe
+        finally:
+            running.kill()
     assert running.returncode == status
     assert "Traceback" not in complaints
 
