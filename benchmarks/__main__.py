@@ -39,7 +39,7 @@ def install_peers(folder, python):
 
 def write(section, table):
     marks = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marks.sub(lambda _: f"{table}\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    PAGE.write_text(marks.sub(lambda _: f"{table}\n", PAGE.read_text(encoding="utf-8"), count=1), encoding="utf-8")
 
 
 parser = argparse.ArgumentParser(prog="python benchmarks", description=__doc__)
