@@ -1,5 +1,8 @@
 """The array types and helpers that every layer shares."""
 
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _BLOCK_ENTRIES = 8000
+_module = cache(import_module)  # on demand, since checking a spec does without SciPy and JAX
 
 
 def distinct_rows(table: Floats) -> tuple[Floats, Indices]:
@@ -30,9 +34,41 @@ def triangles(system: Floats) -> Floats:
     return np.asarray(np.linalg.qr(system, mode="r"))
 
 
-def namespace(array: Any) -> Any:
-    """`jax.numpy` for one of JAX's arrays, and else NumPy."""
-    return array.__array_namespace__() if hasattr(array, "at") else np
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of them is JAX's, and else NumPy."""
+    for array in arrays:
+        if hasattr(array, "at"):
+            return array.__array_namespace__()
+    return np
+
+
+def special_functions(xp: Any) -> Any:
+    """SciPy's, or JAX's of the same names."""
+    return _module("scipy.special" if xp is np else "jax.scipy.special")
+
+
+def while_loop(xp: Any, goes_on: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    """For JAX, one that stays inside the compiled program."""
+    if xp is not np:
+        return _module("jax.lax").while_loop(goes_on, body, state)
+    while goes_on(state):
+        state = body(state)
+    return state
+
+
+def either(condition: Any, if_so: Any, otherwise: Any) -> Any:
+    """Of two arrays, or of two like tuples of them."""
+    if (xp := namespace(condition)) is np:
+        return if_so if condition else otherwise
+    return _module("jax.tree").map(partial(xp.where, condition), if_so, otherwise)
+
+
+def assigned(array: Any, index: Any, values: Any) -> Any:
+    """In place for NumPy; JAX makes a new array."""
+    if hasattr(array, "at"):
+        return array.at[index].set(values)
+    array[index] = values
+    return array
 
 
 def added(array: Any, index: Any, values: Any) -> Any:

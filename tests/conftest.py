@@ -3,13 +3,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
 import pinnrl
-from pinnrl import compiler
+from pinnrl import compiler, hardware
 from pinnrl.algebra import worker
 from pinnrl.analysis.structural import inquiry
 from pinnrl.cli import main
@@ -80,3 +81,11 @@ def structural(text, seed=0):
         inquiry.begin(problem, silent, seed=seed) as running,
     ):
         return running.conclude(None)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Without one, JAX's CPU device stands in and runs the same programs."""
+    device = hardware.find_gpu() or jax.devices("cpu")[0]
+    monkeypatch.setattr(hardware, "find_gpu", lambda: device)
+    return device

@@ -1,9 +1,8 @@
-"""The GPU's kernels against the CPU's. Without a GPU, JAX's CPU device stands in and runs the same programs."""
+"""The GPU's kernels against the CPU's."""
 
 import json
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from conftest import HEAT, SMALL, SPECS, audit, checked, invoke
@@ -18,13 +17,6 @@ DOSES = (
     "time t | covariate dose | parameter k = 1 | parameter c = 1 | state y | equation y' = k*y^2 - c*y"
     " | initial y = dose | sensor s = y at dose = [0.2, 0.6, 0.9], t = [1, 2, 4] | noise s ~ normal(0.01)"
 )
-
-
-@pytest.fixture
-def gpu(monkeypatch):
-    device = hardware.find_gpu() or jax.devices("cpu")[0]
-    monkeypatch.setattr(hardware, "find_gpu", lambda: device)
-    return device
 
 
 def on_both(text, count):

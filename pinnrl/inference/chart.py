@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
-from pinnrl.arrays import Floats, Mask
+from pinnrl.arrays import Floats, Mask, namespace, special_functions
 from pinnrl.inference.ranges import Ranges
 from pinnrl.model.symbols import Parameter
 
@@ -48,20 +47,21 @@ class Chart:
         return self._absolute(points) - self._origin
 
     def value(self, places: Floats) -> Floats:
+        xp = namespace(places)
         with np.errstate(all="ignore"):
             at, width = places + self._origin, self.above - self.below
             values = self._choose(
-                self.below + width * special.expit(at),
-                self.below + np.exp(at),
-                self.above - np.exp(-at),
-                np.where(np.isinf(self.sizes), at, self.sizes * np.sinh(at)),
+                self.below + width * special_functions(xp).expit(at),
+                self.below + xp.exp(at),
+                self.above - xp.exp(-at),
+                xp.where(np.isinf(self.sizes), at, self.sizes * xp.sinh(at)),
             )
-        return np.clip(np.where(places == 0, self.point, values), self.ranges.lower, self.ranges.upper)
+        return xp.clip(xp.where(places == 0, self.point, values), self.ranges.lower, self.ranges.upper)
 
     def stretch(self, points: Floats) -> Floats:
         """The derivative of each value by its place."""
-        over, under = points - self.below, self.above - points
-        plain = np.where(np.isinf(self.sizes), 1.0, np.hypot(points, self.sizes))
+        xp, over, under = namespace(points), points - self.below, self.above - points
+        plain = xp.where(np.isinf(self.sizes), 1.0, xp.hypot(points, self.sizes))
         return self._choose(over * under / (self.above - self.below), over, under, plain)
 
     @cached_property
@@ -101,8 +101,8 @@ class Chart:
             return self._choose(over - under, over, -under, plain)
 
     def _choose(self, both: Floats, below: Floats, above: Floats, neither: Floats) -> Floats:
-        has_below, has_above = ~np.isnan(self.below), ~np.isnan(self.above)
-        return np.where(has_below, np.where(has_above, both, below), np.where(has_above, above, neither))
+        xp, has_below, has_above = namespace(both), ~np.isnan(self.below), ~np.isnan(self.above)
+        return xp.where(has_below, xp.where(has_above, both, below), xp.where(has_above, above, neither))
 
 
 def room_left(held: Floats, radii: Floats) -> Floats:

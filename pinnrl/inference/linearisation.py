@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnrl.arrays import Floats, Indices, triangles
+from pinnrl.arrays import Floats, Indices, assigned, namespace, triangles
 from pinnrl.inference.noise.block import Block, Terms
 from pinnrl.inference.noise.priors import Priors
 from pinnrl.kernels.prediction import Prediction
@@ -54,13 +54,14 @@ def joined(
     points: Floats, prediction: Prediction, blocks: Sequence[Block], terms: Sequence[Terms], priors: Priors
 ) -> Linearisation:
     pairs, cost = list(zip(blocks, terms, strict=True)), sum((part.cost for part in terms[1:]), terms[0].cost)
+    xp = namespace(points)
 
     def in_order(parts: list[Floats]) -> Floats:
         if len(parts) == 1:
             return parts[0]
-        whole = np.empty((len(points), sum(part.shape[1] for part in parts), *parts[0].shape[2:]))
+        whole = xp.empty((len(points), sum(part.shape[1] for part in parts), *parts[0].shape[2:]))
         for block, part in zip(blocks, parts, strict=True):
-            whole[:, block.rows] = part
+            whole = assigned(whole, np.s_[:, block.rows], part)
         return whole
 
     roots = [in_order([part.roots[0] for part in terms]), *(root for part in terms for root in part.roots[1:])]
@@ -68,17 +69,17 @@ def joined(
     if priors:
         of_priors = priors.rows(points)
         roots, residuals, cost = [*roots, of_priors[0]], [*residuals, of_priors[1]], cost + (of_priors[1] ** 2).sum(1)
-    root, residual = (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1) for parts in (roots, residuals))
-    is_usable = np.isfinite(cost + np.einsum("bkp,bkp->b", root, root) + np.einsum("bk,bk->b", residual, residual))
+    root, residual = (parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1) for parts in (roots, residuals))
+    is_usable = xp.isfinite(cost + xp.einsum("bkp,bkp->b", root, root) + xp.einsum("bk,bk->b", residual, residual))
     owners = [block.indices[own] for block, part in pairs for own in part.owners]
     kinked = [(block.indices, part.kinks) for block, part in pairs if part.kinks is not None]
     return Linearisation(
         points,
-        np.where(is_usable, cost, np.inf),
+        xp.where(is_usable, cost, np.inf),
         root,
         residual,
         prediction,
         in_order([part.sd for part in terms]),
         np.concatenate(owners) if owners else np.zeros(0, dtype=int),
-        (np.concatenate([rows for rows, _ in kinked]), np.hstack([misses for _, misses in kinked])) if kinked else None,
+        (np.concatenate([rows for rows, _ in kinked]), xp.hstack([misses for _, misses in kinked])) if kinked else None,
     )

@@ -27,8 +27,15 @@ class Simulated(StatisticalModel):
         self.priors = model.priors.centred(self._centres)
 
     def among(self, members: Indices) -> Self:
+        return self.with_own_data(([data[members] for data in self._data], self._centres[members]))
+
+    @property
+    def own_data(self) -> Any:
+        return self._data, self._centres
+
+    def with_own_data(self, arrays: Any) -> Self:
         other = copy.copy(self)
-        other._data, other._centres = [data[members] for data in self._data], self._centres[members]
+        other._data, other._centres = arrays
         other.priors = self.priors.centred(other._centres)
         return other
 

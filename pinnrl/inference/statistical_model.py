@@ -135,15 +135,28 @@ class StatisticalModel:
     def given(
         self, points: Floats, prediction: Prediction, bounds: tuple[Floats, Floats] | None = None
     ) -> Linearisation:
-        """For a prediction from elsewhere. It may depend on further unknowns, which follow the parameters."""
-        points, terms = points.copy() if bounds else points, []
-        with np.errstate(all="ignore"):
-            for index, (block, aim) in enumerate(zip(self.blocks, self._aim(), strict=True)):
-                signal = signal_of(block, points, prediction)
-                if bounds:
-                    self._noise.rescale(index, block, signal, aim, bounds)
-                terms.append(block.terms(signal, aim, is_search=bool(bounds)))
-            return joined(points, prediction, self.blocks, terms, self.priors)
+        """For a prediction from elsewhere."""
+        if bounds:
+            points = points.copy()
+            with np.errstate(all="ignore"):
+                for index, (block, aim) in enumerate(zip(self.blocks, self._aim(), strict=True)):
+                    self._noise.rescale(index, block, signal_of(block, points, prediction), aim, bounds)
+        return self.exactly_at(points, prediction, is_search=bool(bounds))
+
+    @np.errstate(all="ignore")
+    def exactly_at(self, points: Floats, prediction: Prediction, is_search: bool) -> Linearisation:
+        """JAX can trace it. The prediction may depend on further unknowns, which follow the parameters."""
+        pairs = zip(self.blocks, self._aim(), strict=True)
+        terms = [block.terms(signal_of(block, points, prediction), aim, is_search) for block, aim in pairs]
+        return joined(points, prediction, self.blocks, terms, self.priors)
+
+    @property
+    def own_data(self) -> Any:
+        """The arrays in which members differ."""
+        return ()
+
+    def with_own_data(self, arrays: Any) -> Self:
+        return self
 
     def among(self, members: Indices) -> Self:
         """The model for those members of a batch; it differs only where each has data of its own."""

@@ -15,7 +15,8 @@ class Executables:
     """`key` stands for the function, and must differ wherever its traced program would. With None, no disk is used."""
 
     def __init__(self, key: object, function: Callable[..., Any], options: Mapping[str, Any] | None = None) -> None:
-        self._key, self._function = key, jax.jit(function, compiler_options=dict(options or {}))
+        self.function, self._key = function, key
+        self._jitted = jax.jit(function, compiler_options=dict(options or {}))
         self._loaded: dict[object, Any] = {}
         self._lock = threading.Lock()
 
@@ -41,7 +42,7 @@ class Executables:
         return compiled
 
     def _compiled(self, device: Any, arguments: tuple[Any, ...]) -> Any:
-        return self._function.lower(*on_device(arguments, device)).compile()
+        return self._jitted.lower(*on_device(arguments, device)).compile()
 
 
 def cpu() -> Any:

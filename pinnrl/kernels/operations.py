@@ -1,5 +1,6 @@
 """The nodes of an expression as JAX functions."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ import sympy as sp
 from jax import Array, lax
 
 from pinnrl.model.long_sums import Pieces
-from pinnrl.model.program import Operations, elementary
+from pinnrl.model.program import Operations, Program, elementary
 
 
 class Gathered(sp.Function):
@@ -37,3 +38,7 @@ def _gathered(pieces: Pieces, argument: Array, vector: Array, *places: float) ->
 @cache
 def operations() -> Operations:
     return {**elementary(jnp, _piece_at), sp.Pow: _power, sp.erf: lax.erf, sp.erfc: lax.erfc, Gathered: _gathered}
+
+
+def are_traceable(expressions: Iterable[sp.Expr]) -> bool:
+    return Program(expressions).kinds <= operations().keys()

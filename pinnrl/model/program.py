@@ -33,7 +33,8 @@ def elementary(xp: ModuleType, piece_at: Callable[[Any, Any], Any]) -> dict[type
 
     def tabulated(rows: Rows, argument: Any, side: Any) -> Any:
         piece = piece_at(rows.knots, side)
-        return rows.heights[piece] + rows.slopes[piece] * (argument - rows.anchors[piece])
+        anchor, height, slope = (xp.asarray(column)[piece] for column in rows[1:])
+        return height + slope * (argument - anchor)
 
     def folded(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         return lambda *operands: reduce(operation, operands)
@@ -58,7 +59,7 @@ def elementary(xp: ModuleType, piece_at: Callable[[Any, Any], Any]) -> dict[type
         nodes.Switch: xp.where,
         nodes.Larger: lambda first, second: xp.where(first < second, second, first),
         nodes.Tabulated: tabulated,
-        nodes.TabulatedSlope: lambda rows, side: rows.slopes[piece_at(rows.knots, side)],
+        nodes.TabulatedSlope: lambda rows, side: xp.asarray(rows.slopes)[piece_at(rows.knots, side)],
     }
 
 

@@ -13,17 +13,17 @@ from pinnrl.kernels.executables import cpu, on_device
 BLOCK = 256
 
 
-def training_gpu(effort: float) -> Any:
-    if gpu := hardware.gpu_for(effort):
+def training_gpu(effort: float | None) -> Any:
+    """`effort` is that of the whole training, or None if it is bound to the CPU."""
+    if gpu := effort is not None and hardware.gpu_for(effort):
         hardware.note_use(gpu)
-    return gpu
+    return gpu or None
 
 
 class Blocks:
     """Of an array (derivative, point, feature). Small ones fit the CPU's cache; a GPU takes one large one."""
 
-    def __init__(self, array: Floats, effort: float = 0) -> None:
-        """`effort` is that of the whole training."""
+    def __init__(self, array: Floats, effort: float | None = None) -> None:
         self._array, self._effort, self.gpu = array, effort, training_gpu(effort)
         self.device, self._size = (self.gpu, max(power_of_two(array.shape[1]), BLOCK)) if self.gpu else (cpu(), BLOCK)
 
@@ -37,3 +37,15 @@ class Blocks:
     def alike(self, array: Floats) -> list[Floats]:
         padded = np.pad(array, [(0, 0), (0, -array.shape[1] % self._size), (0, 0)])
         return np.split(padded, padded.shape[1] // self._size, axis=1)
+
+
+class Traced:
+    """The one block of a program that is being traced."""
+
+    gpu = device = None
+
+    def __init__(self, array: Array) -> None:
+        self.placed = [array]
+
+    def alike(self, array: Any) -> list[Any]:
+        return [array]

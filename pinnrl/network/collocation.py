@@ -64,6 +64,8 @@ class Collocation:
             marks_at = (random.random() + np.arange(count)) / count * density.sum()
             chosen, repeats = np.unique(order[np.searchsorted(np.cumsum(density[order]), marks_at)], return_counts=True)
             share = repeats * _POOL * density.mean() / density[chosen]
+            if pool.features.gpu:  # repeats that count for nothing keep the size that has been compiled for
+                chosen, share = np.resize(chosen, count), np.pad(share, (0, count - len(share)))
             places = {name: own[chosen] for name, own in group.places.items()}
             groups.append(replace(group, places=places, factors=group.factors[chosen] * np.sqrt(share)))
         return Readout(self.network, groups), float(np.linalg.norm(values))

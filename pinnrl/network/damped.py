@@ -1,31 +1,23 @@
 """Solves (JᵀJ + damping) x = Jᵀr, in the smaller of J's two dimensions. Tiny dampings need a QR factorisation."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg import blas, lapack
 
-from pinnrl.arrays import Floats, power_of_two
-from pinnrl.kernels.packing import padded
-from pinnrl.network.loss import Loss
-from pinnrl.network.readout import Slopes
+from pinnrl.arrays import Floats, namespace
 
 Solve = Callable[[Floats], Floats]  # from rows to the change that removes them
 
 NORMAL_EQUATIONS = 1e-15  # the least damping, as a share of the largest curvature, that they can carry
 
 
-def damped_system(loss: Loss, vector: Floats, slopes: Slopes, of_data: Floats) -> _InLapack | _OnGpu:
-    if not loss.physics.features.gpu:
-        return _InLapack(loss.jacobian(vector, slopes, of_data))
-    (rows,) = loss.physics.network.perceptron.rows(loss.split(vector)[1], loss.physics.features, slopes.cotangents)
-    return _OnGpu(slopes.by_parameters, rows, of_data)
+def damped_system(jacobian: Any) -> _InLapack | _Traced:
+    return _InLapack(jacobian) if namespace(jacobian) is np else _Traced(jacobian)
 
 
 class _InLapack:
@@ -34,7 +26,7 @@ class _InLapack:
     def __init__(self, jacobian: Floats) -> None:
         self._jacobian, self._is_wide = jacobian, jacobian.shape[0] < jacobian.shape[1]
         self._tall = jacobian.T if self._is_wide else jacobian
-        self.largest = float(np.einsum("kp,kp->p", jacobian, jacobian).max())
+        self.largest = np.einsum("kp,kp->p", jacobian, jacobian).max()
         self._gram: Floats | None = None
         self._triangle: Floats | None = None
 
@@ -79,77 +71,36 @@ class _InLapack:
         return lapack.dtpqrt(size, min(32, size), self._triangle, ridge, overwrite_b=True)[0]
 
 
-class _OnGpu:
-    """The matrix and its factors stay there. Rows of zeros fill it to a size that has been compiled for."""
+class _Traced:
+    """The same, inside a program for a GPU."""
 
-    def __init__(self, by_parameters: Floats, by_weights: Array, of_data: Floats) -> None:
-        self._live = np.r_[np.arange(len(by_parameters)), len(by_weights) + np.arange(len(of_data))]
-        parts = padded(by_parameters, len(by_weights)), by_weights, padded(of_data, power_of_two(len(of_data) or 1))
-        with jax.enable_x64(True):
-            self._jacobian, largest = _assembled(*parts)
-        self.largest, self._is_wide = float(largest), len(self._live) < of_data.shape[1]
+    def __init__(self, jacobian: Array) -> None:
+        self._jacobian, self._is_wide = jacobian, jacobian.shape[0] < jacobian.shape[1]
+        self._tall = jacobian.T if self._is_wide else jacobian
+        self.largest, self._gram = jnp.square(jacobian).sum(0).max(), self._tall.T @ self._tall
 
-    def times(self, change: Floats) -> Floats:
-        with jax.enable_x64(True):
-            return np.asarray(self._jacobian @ change)[self._live]
+    def times(self, change: Any) -> Any:
+        return self._jacobian @ change
 
-    def solver(self, damping: float) -> Solve:
-        with jax.enable_x64(True):
-            ridge = damping * self.largest
-            factor, is_sound = _cholesky(self._gram, ridge) if damping >= NORMAL_EQUATIONS else (None, False)
-            factor = factor if is_sound else _stacked_qr(self._tall, ridge)
+    def solver(self, damping: Any) -> Callable[[Any], Any]:
+        jacobian, ridge = self._jacobian, damping * self.largest * jnp.eye(len(self._gram))
+        cheap = jnp.linalg.cholesky(self._gram + ridge, upper=True)
+        is_sound = (damping >= NORMAL_EQUATIONS) & jnp.isfinite(cheap).all()
+        factor = lax.cond(is_sound, lambda: cheap, lambda: _triangle(self._tall, jnp.sqrt(ridge))), False
+        if self._is_wide:
+            return lambda rows: cho_solve(factor, rows) @ jacobian
+        return lambda rows: cho_solve(factor, rows @ jacobian)
 
-        def solve(rows: Floats) -> Floats:
-            filled = np.zeros(len(self._jacobian))
-            filled[self._live] = rows
-            with jax.enable_x64(True):
-                return np.array(_substituted(factor, self._jacobian, filled, self._is_wide))
+    def following(self, count: int) -> Callable[[Any], Any]:
+        ordered, size = jnp.roll(self._jacobian, -count, 1), self._jacobian.shape[1]
+        ridge = jnp.linalg.norm(ordered[:, :-count], axis=0).max() * jnp.eye(size - count, size)
 
-        return solve
-
-    def following(self, count: int) -> Callable[[float], Floats]:
-        def solve(damping: float) -> Floats:
-            with jax.enable_x64(True):
-                return np.r_[np.eye(count), np.asarray(_following(self._jacobian, damping, count))]
+        def solve(damping: Array) -> Array:
+            damped = _triangle(ordered, jnp.sqrt(damping) * ridge)[: size - count]
+            return jnp.vstack([jnp.eye(count), -solve_triangular(damped[:, :-count], damped[:, -count:])])
 
         return solve
 
-    @cached_property
-    def _tall(self) -> Array:
-        return self._jacobian.T if self._is_wide else self._jacobian
 
-    @cached_property
-    def _gram(self) -> Array:
-        return self._tall.T @ self._tall
-
-
-@jax.jit
-def _assembled(by_parameters: Array, by_weights: Array, of_data: Array) -> tuple[Array, Array]:
-    jacobian = jnp.block([[by_parameters, by_weights], [of_data]])
-    return jacobian, jnp.square(jacobian).sum(0).max()
-
-
-@jax.jit
-def _cholesky(gram: Array, ridge: float) -> tuple[Any, Any]:
-    factor = jnp.linalg.cholesky(gram + ridge * jnp.eye(len(gram)), upper=True)
-    return factor, jnp.isfinite(factor).all()
-
-
-@jax.jit
-def _stacked_qr(tall: Array, ridge: float) -> Array:
-    return jnp.linalg.qr(jnp.concatenate([tall, jnp.sqrt(ridge) * jnp.eye(tall.shape[1])]), mode="r")
-
-
-@jax.jit(static_argnums=2)
-def _following(jacobian: Array, damping: float, count: int) -> Array:
-    size, largest = jacobian.shape[1], jnp.linalg.norm(jacobian[:, count:], axis=0).max()
-    stacked = jnp.concatenate(
-        [jnp.roll(jacobian, -count, 1), jnp.sqrt(damping) * largest * jnp.eye(size - count, size)]
-    )
-    triangle = jnp.linalg.qr(stacked, mode="r")
-    return -solve_triangular(triangle[:-count, :-count], triangle[: size - count, -count:])
-
-
-@jax.jit(static_argnums=3)
-def _substituted(factor: Array, jacobian: Array, rows: Array, is_wide: bool) -> Array:
-    return cho_solve((factor, False), rows) @ jacobian if is_wide else cho_solve((factor, False), rows @ jacobian)
+def _triangle(upper: Array, lower: Array) -> Array:
+    return jnp.linalg.qr(jnp.concatenate([upper, lower]), mode="r")

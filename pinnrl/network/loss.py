@@ -4,58 +4,79 @@ Its argument is one vector: the parameters' places in a chart, then the network'
 """
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, assigned, either, namespace
 from pinnrl.inference.chart import Chart
 from pinnrl.inference.statistical_model import Linearisation, StatisticalModel
 from pinnrl.kernels.prediction import Prediction
 from pinnrl.network.readout import Readout, Slopes
 
 
-@dataclass(frozen=True)
-class Value:
-    data: float  # minus twice the log-likelihood, up to a constant
+class Value(NamedTuple):
+    data: Any  # minus twice the log-likelihood, up to a constant
+    squares: Any  # of the physics' rows
     rows: Floats  # of the physics, then of the data
-    physics: int  # rows
+
+    @classmethod
+    def of(cls, physics: Floats, cost: Any, of_data: Floats) -> Value:
+        return cls(cost, physics @ physics, namespace(physics).concatenate([physics, of_data]))
 
     @property
-    def total(self) -> float:
-        total = self.data + float(self.rows[: self.physics] @ self.rows[: self.physics])
-        return total if np.isfinite(total) else np.inf
+    def total(self) -> Any:
+        total = self.data + self.squares
+        return either(abs(total) < np.inf, total, np.inf)
 
 
 @dataclass(frozen=True)
 class Loss:
+    """NumPy runs it, and JAX can trace it."""
+
     physics: Readout
     outputs: Readout
     model: StatisticalModel | None  # None leaves out the data term
     chart: Chart
     stiffness: float  # multiplies the residuals
 
+    @property
+    def arrays(self) -> Any:
+        """All that changes in a training."""
+        own_data = self.model and self.model.own_data
+        return self.physics.arrays, self.outputs.arrays, own_data, np.float64(self.stiffness)
+
+    def traced(self, arrays: Any) -> Loss:
+        physics, outputs, own_data, stiffness = arrays
+        model = self.model and self.model.with_own_data(own_data)
+        return Loss(self.physics.traced(physics), self.outputs.traced(outputs), model, self.chart, stiffness)
+
     def split(self, vector: Floats) -> tuple[Floats, Floats]:
         count = len(self.chart.point)
         return self.chart.value(vector[:count]), vector[count:]
 
+    def miss(self, value: Value) -> float:
+        """The size of the residuals."""
+        return float(np.sqrt(value.squares)) / self.stiffness
+
     @np.errstate(all="ignore")
     def __call__(self, vector: Floats) -> Value:
-        point, weights = self.split(vector)
+        xp, (point, weights) = namespace(vector), self.split(vector)
         rows = self.stiffness * self.physics.values(point, weights)
         if self.model is None:
-            return Value(0.0, rows, len(rows))
-        at = self._likelihood(point, self.outputs.values(point, weights), np.zeros((self.outputs.size, len(point))))
-        return Value(float(at.cost[0]), np.r_[rows, at.residual[0]], len(rows))
+            return Value.of(rows, np.float64(0), np.zeros(0))
+        at = self._likelihood(point, self.outputs.values(point, weights), xp.zeros((self.outputs.size, len(point))))
+        return Value.of(rows, at.cost[0], at.residual[0])
 
     @np.errstate(all="ignore")
     def with_slopes(self, vector: Floats) -> tuple[Value, Slopes, Floats]:
         """With the slopes of the physics' rows, and the Jacobian of the data's."""
-        point, weights = self.split(vector)
-        cost, of_data, root = self.data_term(vector)
-        rows, slopes = self.physics.with_slopes(point, self.physics.jets(weights))
-        slopes.cotangents[:] *= self.stiffness
-        slopes.by_parameters[:] *= self.stiffness * self.chart.stretch(point)
-        return Value(cost, np.r_[self.stiffness * rows, of_data], len(rows)), slopes, root
+        (point, weights), (cost, of_data, root) = self.split(vector), self.data_term(vector)
+        rows, own = self.physics.with_slopes(point, self.physics.jets(weights))
+        slopes = Slopes(
+            own.by_parameters * (self.stiffness * self.chart.stretch(point)), own.cotangents * self.stiffness
+        )
+        return Value.of(self.stiffness * rows, cost, of_data), slopes, root
 
     def linearised(self, vector: Floats) -> tuple[Value, Floats]:
         """With the Jacobian of its rows."""
@@ -63,39 +84,31 @@ class Loss:
         return value, self.jacobian(vector, slopes, root)
 
     def jacobian(self, vector: Floats, slopes: Slopes, of_data: Floats) -> Floats:
-        jacobian = np.empty((self.physics.size + len(of_data), len(vector)))
-        self.physics.jacobian(self.split(vector)[1], slopes, jacobian[: self.physics.size])
-        jacobian[self.physics.size :] = of_data
-        return jacobian
+        jacobian = self.physics.jacobian(self.split(vector)[1], slopes, spare_rows=len(of_data))
+        return assigned(jacobian, np.s_[self.physics.size :], of_data)
 
     @np.errstate(all="ignore")
     def with_gradient(self, vector: Floats, rows: Floats | None = None) -> tuple[Value, Floats]:
         """Without forming the physics' Jacobian. With `rows`, twice its transpose times those instead."""
-        point, weights = self.split(vector)
-        cost, of_data, root = self.data_term(vector)
-        own, slopes = self.physics.with_slopes(point, self.physics.jets(weights))
-        value = Value(cost, np.r_[self.stiffness * own, of_data], len(own))
+        (value, slopes, root), size = self.with_slopes(vector), self.physics.size
         rows = value.rows if rows is None else rows
-        gradient = self.physics.pulled(weights, slopes, self.stiffness * rows[: len(own)])
-        gradient[: len(point)] *= self.chart.stretch(point)
-        return value, 2 * (gradient + rows[len(own) :] @ root)
+        return value, 2 * (self.physics.pulled(self.split(vector)[1], slopes, rows[:size]) + rows[size:] @ root)
 
     def predicted(self, vector: Floats) -> tuple[Floats, Floats]:
         """The outputs, and their Jacobian by the parameters themselves and the weights."""
         point, weights = self.split(vector)
         values, slopes = self.outputs.with_slopes(point, self.outputs.jets(weights))
-        jacobian = np.empty((len(values), len(vector)))
-        self.outputs.jacobian(weights, slopes, jacobian)
-        return values, jacobian
+        return values, self.outputs.jacobian(weights, slopes)
 
-    def data_term(self, vector: Floats) -> tuple[float, Floats, Floats]:
+    def data_term(self, vector: Floats) -> tuple[Any, Floats, Floats]:
         """Its cost, its rows and their Jacobian."""
+        xp, (point, weights) = namespace(vector), self.split(vector)
         if self.model is None:
-            return 0.0, np.zeros(0), np.zeros((0, len(vector)))
-        point, weights = self.split(vector)
-        at = self._likelihood(np.r_[point, weights], *self.predicted(vector))
-        return float(at.cost[0]), at.residual[0], at.root[0] * np.r_[self.chart.stretch(point), np.ones(len(weights))]
+            return np.float64(0), np.zeros(0), xp.zeros((0, len(vector)))
+        at = self._likelihood(xp.concatenate([point, weights]), *self.predicted(vector))
+        stretch = xp.concatenate([self.chart.stretch(point), np.ones(len(weights))])
+        return at.cost[0], at.residual[0], at.root[0] * stretch
 
     def _likelihood(self, point: Floats, values: Floats, jacobian: Floats) -> Linearisation:
         assert self.model is not None
-        return self.model.given(point[None], Prediction(values[None], jacobian[None], None), (point[None], point[None]))
+        return self.model.exactly_at(point[None], Prediction(values[None], jacobian[None], None), is_search=True)

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise, repeat
 from typing import Any
 
@@ -18,9 +18,9 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import Polynomial
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, namespace
 from pinnrl.kernels.executables import Executables
-from pinnrl.network.blocks import Blocks
+from pinnrl.network.blocks import Blocks, Traced
 
 Orders = tuple[int, ...]
 
@@ -58,24 +58,26 @@ class Perceptron:
         ends = np.cumsum([math.prod(shape) for shape in shapes])
         return [weights[end - math.prod(shape) : end].reshape(shape) for end, shape in zip(ends, shapes, strict=True)]
 
-    def jets(self, weights: Floats, features: Blocks) -> Floats:
-        return np.concatenate(self._each("jets", weights, features), axis=1)
+    def jets(self, weights: Floats, features: Blocks | Traced) -> Floats:
+        return namespace(weights).concatenate(self._each("jets", weights, features), axis=1)
 
-    def rows(self, weights: Floats, features: Blocks, cotangents: Floats) -> list[Array]:
+    def rows(self, weights: Floats, features: Blocks | Traced, cotangents: Floats) -> list[Array]:
         """For each point of each block, the gradient by the weights of its jets times their cotangents."""
         return self._each("rows", weights, features, features.alike(cotangents))
 
-    def gradient(self, weights: Floats, features: Blocks, cotangents: Floats) -> Floats:
+    def gradient(self, weights: Floats, features: Blocks | Traced, cotangents: Floats) -> Floats:
         """The sum of those rows."""
-        return np.sum(self._each("gradient", weights, features, features.alike(cotangents)), axis=0)
+        parts = self._each("gradient", weights, features, features.alike(cotangents))
+        return namespace(weights).stack(parts).sum(0)
 
-    def change(self, weights: Floats, features: Blocks, direction: Floats) -> Floats:
+    def change(self, weights: Floats, features: Blocks | Traced, direction: Floats) -> Floats:
         """Of the jets, along a direction of the weights."""
-        return np.concatenate(self._each("change", weights, features, repeat(direction)), axis=1)
+        return namespace(weights).concatenate(self._each("change", weights, features, repeat(direction)), axis=1)
 
-    def _each(self, name: str, weights: Floats, features: Blocks, *per_block: Iterable[Any]) -> list[Any]:
-        kernel, device = _kernel(self, name), features.device
-        return [kernel(device, weights, *arguments) for arguments in zip(features.placed, *per_block, strict=False)]
+    def _each(self, name: str, weights: Floats, features: Blocks | Traced, *per_block: Iterable[Any]) -> list[Any]:
+        compiled = _kernel(self, name)
+        kernel = partial(compiled, features.device) if features.device else compiled.function
+        return [kernel(weights, *arguments) for arguments in zip(features.placed, *per_block, strict=False)]
 
     def _forward(self, weights: Array, features: Array, nudges: Sequence[Any]) -> tuple[Array, list[Array]]:
         """Also what enters each layer. The gradient by a nudge is that by the layer's sums."""

@@ -91,12 +91,12 @@ class Retrainer:
         before = loss.outputs.values(*loss.split(optimiser.vector))
         for _ in range(_MOST_STEPS):
             self.effort -= step_effort(loss.physics.size, len(near))
-            value = optimiser.step(loss, np.zeros(count, bool))[1]
+            value = optimiser.step(loss, np.zeros(count, bool)).value
             if self.effort < 0 or np.isinf(value.total):
                 return None
             values = loss.outputs.values(*loss.split(optimiser.vector))
             moved, before = float(np.linalg.norm((values - before)[: len(noise)] / noise)), values
-            miss = float(np.linalg.norm(value.rows[: value.physics])) / loss.stiffness
+            miss = loss.miss(value)
             if moved < _SETTLED or (loss.model is None and miss < 1.3 * self._floor and moved < 10 * _SETTLED):
                 break
         if moved > 50 * _SETTLED:

@@ -8,6 +8,7 @@ import numpy as np
 from pinnrl.inference.accuracy import Resolved, accuracy_excess, refine
 from pinnrl.inference.chart import Chart
 from pinnrl.inference.statistical_model import StatisticalModel
+from pinnrl.kernels.operations import are_traceable
 from pinnrl.network.collocation import Collocation
 from pinnrl.network.domain import Domain
 from pinnrl.network.loss import Loss
@@ -112,9 +113,14 @@ class Setup:
         statement = self.domain.statement
         return int(self.options.points or _POINTS[len(statement.axes)] * len(statement.experiments) ** 0.7)
 
-    @property
-    def effort(self) -> float:
-        statement = self.domain.statement
+    @cached_property
+    def effort(self) -> float | None:
+        """None if the loss has a function that only NumPy has."""
+        statement, sensors = self.domain.statement, self.resolved.model.problem.sensors
+        expressions = [argument for sensor in sensors for argument in sensor.noise.arguments.values()]
+        expressions += [each.expression for each in statement.requirements] + [o.expression for o in statement.outputs]
+        if not are_traceable(expressions):
+            return None
         weights = Perceptron(self.first_sizes, statement.derivatives).count
         return _USUAL_STEPS * step_effort(self.first_points * len(statement.states), weights)
 

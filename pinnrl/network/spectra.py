@@ -7,6 +7,7 @@ lazy from scipy.sparse.linalg import LinearOperator, eigsh
 
 from pinnrl.arrays import Floats
 from pinnrl.network.loss import Loss
+from pinnrl.network.programs import on_its_device
 from pinnrl.progress import Progress
 
 _MOST_ENTRIES = 2e7  # of one term's Jacobian; further rows are thinned
@@ -42,7 +43,8 @@ def hessian(loss: Loss, vector: Floats, seed: int, progress: Progress) -> Eigenv
     (value, jacobian), size = loss.linearised(vector), len(vector)
 
     def product(direction: Floats, step: float = 1e-5) -> Floats:
-        above, below = (loss.with_gradient(vector + sign * step * direction, value.rows)[1] for sign in (1, -1))
+        ends = vector + step * direction, vector - step * direction
+        above, below = (on_its_device(Loss.with_gradient, loss, end, value.rows)[1] for end in ends)
         return (2 * jacobian.T @ (jacobian @ direction) + (above - below) / (2 * step)) / loss.stiffness**2
 
     trial = np.random.default_rng(seed).normal(size=size) / np.sqrt(size)

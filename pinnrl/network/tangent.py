@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 lazy from scipy.sparse.linalg import LinearOperator, lsmr
 
+from pinnrl import hardware
 from pinnrl.arrays import Floats
 from pinnrl.network.damped import damped_system
 from pinnrl.network.loss import Loss
+from pinnrl.network.programs import on_its_device
 from pinnrl.network.readout import Readout
 
 _MOST_ENTRIES = 4e7  # of a Jacobian that is formed
@@ -19,13 +21,22 @@ def tangent(loss: Loss, vector: Floats, damping: float) -> tuple[Floats, Floats]
     """The change of the whole vector with each parameter's place, and that of the loss's rows."""
     if is_large(loss, vector):
         return _without_a_matrix(loss, vector)
-    system = damped_system(loss, vector, *loss.with_slopes(vector)[1:])
-    found = system.following(len(loss.chart.point))(damping)
-    return found, system.times(found)
+    return on_its_device(_by_damping, loss, vector, np.array([damping]))[0]
+
+
+def _by_damping(loss: Loss, vector: Floats, dampings: Floats) -> list[tuple[Floats, Floats]]:
+    system = damped_system(loss.linearised(vector)[1])
+    return [(found, system.times(found)) for found in map(system.following(len(loss.chart.point)), dampings)]
+
+
+def entries_on_a_gpu(physics: Readout) -> int:
+    """Of the largest Jacobian that fits with its copies and factors; zero on the CPU."""
+    return hardware.gpu_bytes(gpu) // 24 if (gpu := physics.features.gpu) else 0
 
 
 def is_large(loss: Loss, vector: Floats) -> bool:
-    return max(loss.physics.size + loss.outputs.size, len(vector)) * len(vector) > _MOST_ENTRIES
+    entries = max(loss.physics.size + loss.outputs.size, len(vector)) * len(vector)
+    return entries > (entries_on_a_gpu(loss.physics) or _MOST_ENTRIES)
 
 
 def best_tangent(loss: Loss, vector: Floats, fresh: Readout) -> tuple[Floats, float]:
@@ -33,7 +44,7 @@ def best_tangent(loss: Loss, vector: Floats, fresh: Readout) -> tuple[Floats, fl
     loss, (point, weights) = replace(loss, model=None), loss.split(vector)
     if is_large(loss, vector):
         return _without_a_matrix(loss, vector)[0], _DAMPINGS[2]
-    found = list(map(damped_system(loss, vector, *loss.with_slopes(vector)[1:]).following(len(point)), _DAMPINGS))
+    found = [along for along, _ in on_its_device(_by_damping, loss, vector, _DAMPINGS)]
     slopes = fresh.with_slopes(point, fresh.jets(weights))[1]
     stretch = np.r_[loss.chart.stretch(point), np.ones(len(weights))]
     misses = [

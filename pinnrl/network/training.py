@@ -15,7 +15,7 @@ from pinnrl.network.loss import Loss
 from pinnrl.network.marquardt import Marquardt
 from pinnrl.network.readout import Readout
 from pinnrl.network.setup import Setup, step_effort
-from pinnrl.network.tangent import output_slopes, tangent
+from pinnrl.network.tangent import entries_on_a_gpu, output_slopes, tangent
 from pinnrl.progress import Progress
 from pinnrl.untrustworthy import Untrustworthy
 
@@ -73,7 +73,7 @@ def _descended(setup: Setup, optimiser: str, steps: int, show: Callable[[float, 
 
     def watch(step: int, vector: Floats, data: float, total: float) -> None:
         show(step, steps)
-        if step >= 1.03 * (log.rows[-1][0] if log.rows else 0):
+        if step >= descent.SPACING * (log.rows[-1][0] if log.rows else 0):
             log.add(step, loss, vector, data, total)
 
     vector = descent.descend(
@@ -107,7 +107,8 @@ class _Rounds:
     def run(self) -> Trained:
         setup, options, optimiser, count = self._setup, self._setup.options, self._optimiser, self._count
         physics, misses = self._collocation.even(self._random), list[float]()
-        if (physics.size + setup.model.size) * len(optimiser.vector) > _MOST_ENTRIES:
+        room = min(_MOST_ENTRIES, entries_on_a_gpu(physics) or _MOST_ENTRIES)
+        if (physics.size + setup.model.size) * len(optimiser.vector) > room:
             raise Untrustworthy(
                 'the network is too large for Levenberg–Marquardt; shrink it, or write `optimiser = "adam"`'
             )
@@ -155,16 +156,16 @@ class _Rounds:
             loss.model is not None and not self._is_apart
         )
         for _ in range(min(_ROUND, self._steps - self._step) if self._steps else _ROUND):
-            before, value = optimiser.step(loss, is_free)
-            if np.isinf(before.total):
+            _, value, _, has_moved = optimiser.step(loss, is_free)
+            if np.isinf(value.total):
                 raise Untrustworthy("the network's loss has no value where its training starts; try another `start`")
             self._step += 1
             self._spent += step_effort(len(value.rows), len(optimiser.vector)) * (1 + optimiser.needs_qr)
             self._log.add(self._step, loss, optimiser.vector, value.data, value.total)
             self._show(*((self._step, self._steps) if self._steps else (self._spent, _EFFORT)))
-            if value is before:
+            if not has_moved:
                 break
-        return float(np.linalg.norm(value.rows[: value.physics])) / loss.stiffness
+        return loss.miss(value)
 
     def _move_parameters(self, loss: Loss) -> None:
         """To the best fit of the network's tangent, with the weights following."""

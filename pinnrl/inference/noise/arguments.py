@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, added, assigned, namespace
 from pinnrl.inference.noise.block import Signal
 from pinnrl.kernels.formula import Formula
 from pinnrl.model.noise import MEANINGS
@@ -30,14 +30,15 @@ class Argument:
         return self._evaluate(signal, with_slopes=False)[0] if self._fixed is None else self._fixed
 
     def _evaluate(self, signal: Signal, with_slopes: bool = True) -> tuple[Floats, Floats]:
-        values, slopes = np.empty(signal.values.shape), np.zeros(signal.jacobian.shape if with_slopes else 0)
-        known = self._problem.values_at(signal.points)
+        xp, known = namespace(signal.values), self._problem.values_at(signal.points)
+        values, slopes = xp.empty(signal.values.shape), xp.zeros(signal.jacobian.shape if with_slopes else 0)
         for (sensor, rows), formula in zip(self._parts, self._formulas, strict=True):
             own = {**sensor.coordinates, **sensor.columns, sensor.symbol: signal.values[:, rows]}
-            values[:, rows], partials = formula({**known, **own})
+            value, partials = formula({**known, **own}, xp=xp)
+            values = assigned(values, np.s_[:, rows], value)
             for variable, slope in partials.items() if with_slopes else ():
                 if variable in self._columns:
-                    slopes[:, rows, self._columns[variable]] += slope
+                    slopes = added(slopes, np.s_[:, rows, self._columns[variable]], slope)
                 else:
-                    slopes[:, rows] += np.asarray(slope)[..., None] * signal.jacobian[:, rows]
-        return np.where(values > 0, values, np.nan), slopes
+                    slopes = added(slopes, np.s_[:, rows], xp.asarray(slope)[..., None] * signal.jacobian[:, rows])
+        return xp.where(values > 0, values, np.nan), slopes

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 lazy from scipy.sparse import csc_array, eye_array, linalg
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, namespace
 from pinnrl.inference.noise.arguments import Argument
 from pinnrl.inference.noise.block import Block, Scatter, Signal, Terms
 from pinnrl.inference.noise.family import ROUNDING
@@ -44,8 +44,8 @@ class Markov(Block):
         self._factor = np.ones(len(times)) if self.weights is None else np.sqrt(self.weights)
 
     def aim_at(self, data: Floats) -> _Chain:
-        none = np.zeros((1, data.shape[-1]))
-        return _Chain(np.atleast_2d(data), none, none, ROUNDING * np.atleast_2d(data))
+        none, rows = np.zeros((1, data.shape[-1])), data.reshape(-1, data.shape[-1])
+        return _Chain(rows, none, none, ROUNDING * rows)
 
     def expected(self, nominal: Signal) -> _Chain:
         return self._chain(nominal.values, self._sd.values(nominal), self._tau.values(nominal))
@@ -83,13 +83,14 @@ class Markov(Block):
             roots += [(carried * sd[:, earlier] / fresh)[..., None] * slopes[1], math.sqrt(2) * slopes[2]]
             residuals.append(-(innovation * miss[:, earlier] + unforeseen * aim.sd[:, earlier]) / sd[:, earlier])
             residuals.append((1 - squares) / math.sqrt(2))
-        return self._weighted(squares + 2 * np.log(fresh), sd, roots, residuals)
+        return self._weighted(squares + 2 * namespace(fresh).log(fresh), sd, roots, residuals)
 
     def _relative_slopes(self, signal: Signal, chain: _Chain) -> tuple[Floats, Floats, Floats] | None:
         """Of `sd`, `carried` and `fresh`, if a parameter changes any."""
         if not (self._sd.varies or self._tau.varies):
             return None
-        (sd, sd_slopes), (tau, tau_slopes), none = self._sd(signal), self._tau(signal), np.zeros_like(signal.jacobian)
+        (sd, sd_slopes), (tau, tau_slopes) = self._sd(signal), self._tau(signal)
+        none = namespace(signal.jacobian).zeros_like(signal.jacobian)
         of_sd = none if sd_slopes is None else sd_slopes / sd[..., None]
         of_correlation = none if tau_slopes is None else (self._gaps / tau / tau)[..., None] * tau_slopes
         odds = chain.carried * sd[:, self._earlier] / chain.fresh  # ρ/sqrt(1 - ρ²)
@@ -111,8 +112,8 @@ class Markov(Block):
         return {argument.fault: np.isnan(argument.values(signal)[0]) for argument in (self._sd, self._tau)}
 
     def _chain(self, mean: Floats, sd: Floats, tau: Floats) -> _Chain:
-        decay = np.where(self._follows, self._gaps / tau, np.inf)
-        return _Chain(mean, sd, np.exp(-decay) * sd / sd[:, self._earlier], sd * np.sqrt(-np.expm1(-2 * decay)))
+        decay = (xp := namespace(tau)).where(self._follows, self._gaps / tau, np.inf)
+        return _Chain(mean, sd, xp.exp(-decay) * sd / sd[:, self._earlier], sd * xp.sqrt(-xp.expm1(-2 * decay)))
 
 
 class FullCovariance(Block):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, namespace, special_functions
 from pinnrl.inference.noise.family import Family, Law, Misfit, Root
 from pinnrl.inference.noise.gamma import digamma_excess, log1p_less_x, log_rising
 
@@ -31,7 +31,7 @@ class Counts(Family):
 
     def steering(self, aim: Floats, law: Law, score: Floats, root: Floats) -> Floats:
         """Under a count far above its mean, the cost is much more curved than expected."""
-        return root * np.sqrt(np.maximum(1, aim / (8 * law[0])))
+        return root * (xp := namespace(score)).sqrt(xp.maximum(1, aim / (8 * law[0])))
 
     def quantile(self, level: float, law: Law) -> Floats:
         """The least count with no more than 1 - level above it, by bisection."""
@@ -48,13 +48,14 @@ class Poisson(Counts):
         return random.poisson(law[0]).astype(float)
 
     def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
-        cost = 2 * (law[0] - data - special.xlogy(data, law[0] / np.where(data > 0, data, 1)))
+        functions = special_functions(xp := namespace(law[0]))
+        cost = 2 * (law[0] - data - functions.xlogy(data, law[0] / xp.where(data > 0, data, 1)))
         if whole:
-            cost += 2 * (data - special.xlogy(data, data) + special.gammaln(data + 1))
+            cost += 2 * (data - functions.xlogy(data, data) + functions.gammaln(data + 1))
         return Misfit(cost, [1 - data / law[0]])
 
     def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
-        return [{0: 1 / np.sqrt(law[0])}]
+        return [{0: 1 / namespace(law[0]).sqrt(law[0])}]
 
     def tails(self, data: Floats, law: Law) -> tuple[Floats, Floats]:
         return np.where(data > 0, special.gammaincc(data, law[0]), 0.0), special.gammainc(data + 1, law[0])
@@ -70,13 +71,13 @@ class NegativeBinomial(Counts):
         return 50.0 * whole
 
     def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
-        mean, size = law
-        cost = 2 * ((data + size) * np.log1p(mean / size) - special.xlogy(data, mean))
+        (mean, size), functions = law, special_functions(xp := namespace(*law))
+        cost = 2 * ((data + size) * xp.log1p(mean / size) - functions.xlogy(data, mean))
         by_mean = (1 - data / mean) / (1 + mean / size)
         if not whole:
             return Misfit(cost, [by_mean])
         by_size = -digamma_excess(data, size) - log1p_less_x((data - mean) / (size + mean))
-        return Misfit(cost + 2 * (special.gammaln(data + 1) - log_rising(data, size)), [by_mean, by_size])
+        return Misfit(cost + 2 * (functions.gammaln(data + 1) - log_rising(data, size)), [by_mean, by_size])
 
     def expectation(self, truth: Law, whole: bool) -> Callable[[Law], Misfit]:
         """Small counts are summed, and a smooth step hands the rest to an integral in their logarithm."""
@@ -93,16 +94,16 @@ class NegativeBinomial(Counts):
         return self.mean_over(outcomes, shares * np.exp(self.log_density(outcomes, [mean, size])), whole)
 
     def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
-        mean, size = law
-        of_mean = 1 / np.sqrt(mean + mean**2 / size)
+        (mean, size), xp = law, namespace(*law)
+        of_mean = 1 / xp.sqrt(mean + mean**2 / size)
         if not whole:
             return [{0: of_mean}]
         # Fisher's series for the size, summed under an integral: all of it is positive, so nothing cancels.
-        share, step, total = mean / (mean + size), 1.0 if roughly else 0.125, np.zeros_like(mean)
+        share, step, total = mean / (mean + size), 1.0 if roughly else 0.125, xp.zeros_like(mean)
         for time in np.exp(np.arange(-9.0 if roughly else -16.0, 3.8, step)):
-            spent = -np.expm1(-time / size)
+            spent = -xp.expm1(-time / size)
             total -= time * np.exp(-time) * log1p_less_x(-share * spent) / spent
-        return [{0: of_mean}, {1: np.sqrt(total * step / size)}]
+        return [{0: of_mean}, {1: xp.sqrt(total * step / size)}]
 
     def tails(self, data: Floats, law: Law) -> tuple[Floats, Floats]:
         mean, size = law
@@ -114,7 +115,7 @@ class Binomial(Counts):
     arguments = ("n",)
 
     def unit(self, law: Law) -> Floats:
-        return np.round(law[1])
+        return law[1].round()
 
     def room(self, law: Law) -> Floats:
         return np.minimum(law[0], 1 - law[0])
@@ -123,20 +124,22 @@ class Binomial(Counts):
         return random.binomial(self.unit(law).astype(np.int64), law[0]).astype(float)
 
     def admitted(self, aim: Floats, law: Law) -> Floats:
-        return np.where(law[0] < 0.5, _off_zero(law[0], aim), 1 - _off_zero(1 - law[0], 1 - aim, size=1.0))
+        near_one = 1 - _off_zero(1 - law[0], 1 - aim, size=1.0)
+        return namespace(law[0]).where(law[0] < 0.5, _off_zero(law[0], aim), near_one)
 
     def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
-        chance, trials = law[0], self.unit(law)
-        cost = -2 * (special.xlogy(data, chance) + special.xlog1py(trials - data, -chance))
+        chance, trials, functions = law[0], self.unit(law), special_functions(xp := namespace(*law))
+        cost = -2 * (functions.xlogy(data, chance) + functions.xlog1py(trials - data, -chance))
         if whole:
-            cost += 2 * (np.log1p(trials) + special.betaln(data + 1, trials - data + 1))
+            cost += 2 * (xp.log1p(trials) + functions.betaln(data + 1, trials - data + 1))
         return Misfit(cost, [(trials - data) / (1 - chance) - data / chance])
 
     def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
-        return [{0: np.sqrt(law[1] / (law[0] * (1 - law[0])))}]
+        return [{0: namespace(*law).sqrt(law[1] / (law[0] * (1 - law[0])))}]
 
     def steering(self, aim: Floats, law: Law, score: Floats, root: Floats) -> Floats:
-        return root * np.sqrt(np.maximum(1, np.maximum(aim / law[0], (1 - aim) / (1 - law[0])) / 8))
+        xp = namespace(score)
+        return root * xp.sqrt(xp.maximum(1, xp.maximum(aim / law[0], (1 - aim) / (1 - law[0])) / 8))
 
     def tails(self, data: Floats, law: Law) -> tuple[Floats, Floats]:
         chance, trials = law[0], self.unit(law)
@@ -146,7 +149,8 @@ class Binomial(Counts):
 
 def _off_zero(mean: Floats, aim: Floats, size: float | None = None) -> Floats:
     """Where nothing is counted, a mean of zero is possible, and so is one that numerical error takes just below it."""
-    largest = np.abs(mean).max(-1, keepdims=True) if size is None else size
-    slack, least = _SOLVER_NOISE * largest, np.maximum(_LEAST_MEAN, _ROUNDING_NOISE * largest)
-    is_nothing = (aim <= np.minimum(slack, _SOLVER_NOISE) + least) & (mean >= -slack) & (mean < least)
-    return np.where(is_nothing, least, np.where(mean > 0, mean, np.nan))
+    xp = namespace(mean)
+    largest = abs(mean).max(-1, keepdims=True) if size is None else size
+    slack, least = _SOLVER_NOISE * largest, xp.maximum(_LEAST_MEAN, _ROUNDING_NOISE * largest)
+    is_nothing = (aim <= xp.minimum(slack, _SOLVER_NOISE) + least) & (mean >= -slack) & (mean < least)
+    return xp.where(is_nothing, least, xp.where(mean > 0, mean, np.nan))

@@ -1,5 +1,6 @@
 """What a family of noise must say about one observation. Arrays broadcast over points and observations."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -104,5 +105,5 @@ class Family(ABC):
         for part in (slice(start, start + at_once) for start in range(0, len(outcomes), at_once)):
             cost, scores = self.misfit(outcomes[part], law, whole)
             terms = [(weights[part] * term).sum(0) for term in (cost, *scores)]
-            sums = list(map(np.add, sums, terms, strict=True)) if sums else terms
+            sums = list(map(operator.add, sums, terms, strict=True)) if sums else terms
         return Misfit(sums[0], sums[1:])

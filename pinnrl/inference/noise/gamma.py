@@ -1,16 +1,13 @@
 """Differences of gamma functions that keep their digits where a family nears its Gaussian or Poisson limit."""
 
-import numpy as np
-from scipy import special
-
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, namespace, special_functions
 
 _LARGE = 50.0  # from here on, Stirling's series is the more accurate
 
 
 def log1p_less_x(x: Floats) -> Floats:
     series = x * x * (-1 / 2 + x * (1 / 3 + x * (-1 / 4 + x * (1 / 5 - x / 6))))
-    return np.where(np.abs(x) < 1e-3, series, np.log1p(x) - x)
+    return (xp := namespace(x)).where(abs(x) < 1e-3, series, xp.log1p(x) - x)
 
 
 def log_rising(count: Floats | float, base: Floats) -> Floats:
@@ -19,9 +16,10 @@ def log_rising(count: Floats | float, base: Floats) -> Floats:
     def remainder(x: Floats) -> Floats:
         return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
 
-    ratio, top = count / base, base + count
-    series = base * log1p_less_x(ratio) + (count - 0.5) * np.log1p(ratio) + remainder(top) - remainder(base)
-    return np.where(base > _LARGE, series, special.gammaln(top) - special.gammaln(base) - count * np.log(base))
+    xp, ratio, top = namespace(count, base), count / base, base + count
+    gammaln = special_functions(xp).gammaln
+    series = base * log1p_less_x(ratio) + (count - 0.5) * xp.log1p(ratio) + remainder(top) - remainder(base)
+    return xp.where(base > _LARGE, series, gammaln(top) - gammaln(base) - count * xp.log(base))
 
 
 def digamma_excess(count: Floats | float, base: Floats) -> Floats:
@@ -30,6 +28,7 @@ def digamma_excess(count: Floats | float, base: Floats) -> Floats:
     def remainder(x: Floats) -> Floats:
         return (1 / 12 - (1 / 120 - 1 / (252 * x * x)) / (x * x)) / (x * x)
 
-    top = base + count
+    xp, top = namespace(count, base), base + count
+    digamma = special_functions(xp).digamma
     series = count / (2 * base * top) + remainder(base) - remainder(top)
-    return np.where(base > _LARGE, series, special.digamma(top) - special.digamma(base) - np.log1p(count / base))
+    return xp.where(base > _LARGE, series, digamma(top) - digamma(base) - xp.log1p(count / base))

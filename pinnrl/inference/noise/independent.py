@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, namespace
 from pinnrl.inference.noise.arguments import Argument
 from pinnrl.inference.noise.block import BAR_LEVELS, Block, Scatter, Signal, Terms, normal_scores
 from pinnrl.inference.noise.family import ROUNDING, Family, Law, Misfit
@@ -36,10 +36,11 @@ class Independent(Block):
         self._observed = np.log(self.data) if is_logarithmic and self.data is not None else self.data
 
     def aim_at(self, data: Floats) -> Aim:
-        family, size, observed = self.family, data.shape[-1], np.log(data) if self._is_logarithmic else data
+        family, size = self.family, data.shape[-1]
+        observed = namespace(data).log(data) if self._is_logarithmic else data
         blank = Signal(self.problem.nominal[None], np.ones((1, size)), np.zeros((1, size, self._width)))
         centre = observed / (family.unit(self._first_law(blank)) if family.is_discrete else 1)
-        return Aim(centre, ROUNDING * np.abs(observed), lambda law: family.misfit(observed, law, self._is_whole), True)
+        return Aim(centre, ROUNDING * abs(observed), lambda law: family.misfit(observed, law, self._is_whole), True)
 
     def expected(self, nominal: Signal) -> Aim:
         truth = self._first_law(nominal)
@@ -128,6 +129,6 @@ class Independent(Block):
     def _law(self, signal: Signal) -> tuple[list[Floats], list[Floats | None]]:
         first: tuple[Floats, Floats | None] = signal.values, signal.jacobian
         if self._is_logarithmic:
-            first = np.log(signal.values), signal.jacobian / signal.values[..., None]
+            first = namespace(signal.values).log(signal.values), signal.jacobian / signal.values[..., None]
         entries = [first, *(argument(signal) for argument in self._arguments)]
         return [entry for entry, _ in entries], [slopes for _, slopes in entries]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, assigned, namespace
 from pinnrl.inference.noise.symmetric import LOG_TWO_PI
 from pinnrl.model.problem import Problem
 
@@ -35,9 +35,10 @@ class Priors:
 
     def rows(self, points: Floats) -> tuple[Floats, Floats]:
         """Of the root, and of the residual."""
-        values, root = points[:, self.columns], np.zeros((len(points), len(self), points.shape[1]))
-        root[:, np.arange(len(self)), self.columns] = 1 / np.where(self._is_logarithmic, values, 1) / self._sd
-        return root, np.where(self._is_logarithmic, np.log(values / self._centres), values - self._centres) / self._sd
+        xp, values, rows = namespace(points), points[:, self.columns], np.arange(len(self))
+        slopes = 1 / xp.where(self._is_logarithmic, values, 1) / self._sd
+        root = assigned(xp.zeros((len(points), len(self), points.shape[1])), np.s_[:, rows, self.columns], slopes)
+        return root, xp.where(self._is_logarithmic, xp.log(values / self._centres), values - self._centres) / self._sd
 
     def log_likelihood(self, point: Floats) -> float:
         return -float(np.sum((self.rows(point[None])[1] ** 2 + LOG_TWO_PI) / 2 + np.log(self._sd)))

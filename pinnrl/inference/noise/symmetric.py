@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from pinnrl.arrays import Floats
+from pinnrl.arrays import Floats, namespace, special_functions
 from pinnrl.inference.noise.family import ROUNDING, Family, Law, Misfit, Root
 from pinnrl.inference.noise.gamma import digamma_excess, log1p_less_x, log_rising
 
@@ -42,7 +42,7 @@ class Normal(Family):
         if not whole:
             return Misfit(z * z, [z / sd])
         squares = z * z + (blur / sd) ** 2
-        return Misfit(squares + 2 * np.log(sd) + LOG_TWO_PI, [z / sd, (1 - squares) / sd])
+        return Misfit(squares + 2 * namespace(sd).log(sd) + LOG_TWO_PI, [z / sd, (1 - squares) / sd])
 
     def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
         return [{0: 1 / law[1]}, {1: math.sqrt(2) / law[1]}] if whole else [{0: 1 / law[1]}]
@@ -60,12 +60,12 @@ class Laplace(Family):
 
     def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
         mean, scale = law
-        z = (mean - data) / scale
-        size = np.hypot(z, KINK_WIDTH)
+        xp, z = namespace(mean), (mean - data) / scale
+        size = xp.hypot(z, KINK_WIDTH)
         # The rounding of the data keeps the scale of a perfect fit above zero.
-        floor = ROUNDING * np.abs(data) / scale
+        floor = ROUNDING * abs(data) / scale
         scores = [z / size / scale, (1 - z * z / size - floor) / scale]
-        return Misfit(2 * (size + floor + np.log(2 * scale)), scores)
+        return Misfit(2 * (size + floor + xp.log(2 * scale)), scores)
 
     def draw(self, law: Law, random: np.random.Generator) -> Floats:
         return random.laplace(law[0], law[1])
@@ -75,10 +75,10 @@ class Laplace(Family):
 
     def expectation(self, truth: Law, whole: bool) -> Callable[[Law], Misfit]:
         def mean_misfit(law: Law) -> Misfit:
-            miss, scale = law[0] - truth[0], law[1]
-            fading = np.expm1(-np.abs(miss) / truth[1])
-            size = (np.abs(miss) + truth[1] * (1 + fading)) / scale
-            return Misfit(2 * (size + np.log(scale)), [-np.sign(miss) * fading / scale, (1 - size) / scale])
+            xp, miss, scale = namespace(law[0]), law[0] - truth[0], law[1]
+            fading = xp.expm1(-abs(miss) / truth[1])
+            size = (abs(miss) + truth[1] * (1 + fading)) / scale
+            return Misfit(2 * (size + xp.log(scale)), [-xp.sign(miss) * fading / scale, (1 - size) / scale])
 
         return mean_misfit
 
@@ -102,14 +102,14 @@ class Student(Family):
 
     def misfit(self, data: Floats, law: Law, whole: bool) -> Misfit:
         mean, scale, dof = law
-        z = (mean - data) / scale
+        xp, z = namespace(mean), (mean - data) / scale
         squares = z * z + (ROUNDING * data / scale) ** 2
-        growth, share = np.log1p(squares / dof), squares / (dof + squares)
+        growth, share = xp.log1p(squares / dof), squares / (dof + squares)
         by_mean = (dof + 1) * z / (dof + squares) / scale
         if not whole:
             return Misfit((dof + 1) * growth, [by_mean])
-        constant = LOG_TWO_PI + 2 * np.log(scale) - 2 * log_rising(0.5, dof / 2)
-        shape = np.where(share < 0.5, log1p_less_x(-share), share - growth) + share / dof
+        constant = LOG_TWO_PI + 2 * xp.log(scale) - 2 * log_rising(0.5, dof / 2)
+        shape = xp.where(share < 0.5, log1p_less_x(-share), share - growth) + share / dof
         by_dof = -(digamma_excess(0.5, dof / 2) + log1p_less_x(1 / dof) + shape) / 2
         return Misfit((dof + 1) * growth + constant, [by_mean, (1 - (dof + 1) * share) / scale, by_dof])
 
@@ -128,16 +128,16 @@ class Student(Family):
         return self.mean_over(mean + scale * np.sinh(nodes), weights, whole)
 
     def information(self, law: Law, whole: bool, roughly: bool = False) -> Root:
-        _, scale, dof = law
-        of_mean = np.sqrt((dof + 1) / (dof + 3)) / scale
+        (_, scale, dof), xp = law, namespace(*law)
+        of_mean = xp.sqrt((dof + 1) / (dof + 3)) / scale
         if not whole:
             return [{0: of_mean}]
-        product = (dof + 1) * (dof + 3)
+        product, zeta = (dof + 1) * (dof + 3), special_functions(xp).zeta
         series = (7 * dof + 3) / (2 * dof**3 * product) - (1 - 3 / dof**2 + 17 / dof**4) / (2 * dof**5)
-        exact = (special.zeta(2, dof / 2) - special.zeta(2, (dof + 1) / 2)) / 4 - (dof + 5) / (2 * dof * product)
-        of_scale = np.sqrt(2 * dof / (dof + 3))
+        exact = (zeta(2.0, dof / 2) - zeta(2.0, (dof + 1) / 2)) / 4 - (dof + 5) / (2 * dof * product)
+        of_scale = xp.sqrt(2 * dof / (dof + 3))
         shared = -2 / product / of_scale
-        of_dof = np.sqrt(np.where(dof > 50, series, exact) - shared**2)
+        of_dof = xp.sqrt(xp.where(dof > 50, series, exact) - shared**2)
         return [{0: of_mean}, {1: of_scale / scale, 2: shared}, {2: of_dof}]
 
     def steering(self, aim: Floats, law: Law, score: Floats, root: Floats) -> Floats:
@@ -153,5 +153,5 @@ class Student(Family):
 
 def _reweighted(aim: Floats, law: Law, score: Floats, root: Floats) -> Floats:
     """The parabola about the aim with this slope. Far out, the expected curvature would allow only tiny steps."""
-    miss = law[0] - aim
-    return np.where((np.abs(miss) * root > 1e-8) & (score * miss > 0), np.sqrt(score / miss), root)
+    xp, miss = namespace(score), law[0] - aim
+    return xp.where((abs(miss) * root > 1e-8) & (score * miss > 0), xp.sqrt(score / miss), root)

@@ -47,7 +47,7 @@ class CompiledSteps:
 
     def _integrate(self, arrays: Any, is_going: Any, budget: tuple[Array, Array, Array]) -> tuple[Outcome, list[Array]]:
         system = self._system.traced(arrays, operations(), lambda value: jax.tree.map(jnp.asarray, value))
-        stepping = Stepping(self._norms, *budget, lax.while_loop)
+        stepping = Stepping(self._norms, *budget)
         state = stepping.begin(system)._replace(is_going=is_going)
 
         def advance(carry: tuple[State, Array, list[Array]]) -> tuple[State, Array, list[Array]]:

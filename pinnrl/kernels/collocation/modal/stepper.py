@@ -4,13 +4,12 @@ The operators are solved for exactly, and the sources by iteration about the mid
 function of arrays alone, so NumPy runs it and JAX can trace it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnrl.arrays import Floats, Indices, Mask, added, namespace
+from pinnrl.arrays import Floats, Indices, Mask, added, namespace, while_loop
 from pinnrl.kernels import control
 from pinnrl.kernels.collocation.modal.system import Moment, System
 from pinnrl.kernels.collocation.norms import Norms
@@ -65,19 +64,12 @@ class _Newton(NamedTuple):
     is_slow: Mask
 
 
-def _while(goes_on: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
-    while goes_on(state):
-        state = body(state)
-    return state
-
-
 @dataclass(frozen=True)
 class Stepping:
     norms: Norms
     stops: Any  # from the start to the end
     tolerance: Any
     most_steps: Any
-    loop: Callable[..., Any] = _while
 
     def begin(self, system: System) -> State:
         values, span = system.start(), system.time.upper - system.time.lower
@@ -195,7 +187,7 @@ class Stepping:
 
         values, no = state.values + system.from_modes(guess), xp.zeros(len(step), bool)
         newton = _Newton(0, guess, values, state.peak, xp.full(len(step), np.inf), state.is_going, no, no)
-        newton = self.loop(lambda last: last.is_open.any() & (last.iteration < _MOST_ITERATIONS), iterate, newton)
+        newton = while_loop(xp, lambda last: last.is_open.any() & (last.iteration < _MOST_ITERATIONS), iterate, newton)
         defect = _mixed(TABLEAU.start_slope[None], newton.stages) / length - at_start - held
         filtered = system.from_modes(defect / (TABLEAU.shifts[0, 0] / length - eigenvalues - level))
         return newton, xp.where(newton.has_converged, relative(filtered, newton.sizes), np.inf)
