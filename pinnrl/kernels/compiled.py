@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 
 from pinnrl.arrays import Floats, power_of_two
-from pinnrl.kernels.executables import Executables, cpu
+from pinnrl.kernels.executables import Executables, one_core
 from pinnrl.kernels.job import Job, Outcome, Setting
 from pinnrl.kernels.packing import element_capacity, length_class, padded
 from pinnrl.kernels.rates import Rates
@@ -57,7 +57,7 @@ class Kernel:
         capacity = element_capacity(elements) if self._rates.nodes > 1 else self.room(0, 1)[0]
         starts = padded(initial.reshape(-1, *initial.shape[2:]), capacity)
         run = self._compiled(self._in_turn, rows, _NATIVE)
-        found = run(cpu(), setting, padded(jobs, _MOST_JOBS), starts, np.array(count))[0]
+        found = run(one_core(), setting, padded(jobs, _MOST_JOBS), starts, np.array(count))[0]
         probed, roughness, summary = map(np.asarray, found)
         return Outcome(probed[: int(jobs[:, 3].sum())], roughness[: count * elements], summary[:count])
 

@@ -1,12 +1,15 @@
 """Compiles a JAX function for one device and one set of shapes, or loads it from the cache without tracing it."""
 
+import os
 import pickle
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import jax
 from jax.experimental import serialize_executable
+from jaxlib.xla_client import make_cpu_client
 
 from pinnrl.files.cache import Entry
 
@@ -47,6 +50,17 @@ class Executables:
 
 def cpu() -> Any:
     return jax.devices("cpu")[0]
+
+
+@cache
+def one_core() -> Any:
+    """A CPU that runs each call on the calling thread. Only for such a one does XLA emit a solver as one function."""
+    cpu()  # JAX's own must start first, with all its threads
+    usual, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
+    try:
+        return make_cpu_client(asynchronous=False).devices()[0]
+    finally:
+        os.environ.update(PJRT_NPROC=usual) if usual else os.environ.pop("PJRT_NPROC")
 
 
 def on_device(arrays: Any, device: Any) -> Any:

@@ -11,7 +11,7 @@ import sympy as sp
 from pinnrl import hardware
 from pinnrl.arrays import Floats, power_of_two
 from pinnrl.kernels.compiled import kernel
-from pinnrl.kernels.executables import cpu, on_device
+from pinnrl.kernels.executables import on_device, one_core
 from pinnrl.kernels.features import breaks, cross_sections, resolving, shapes, with_sides
 from pinnrl.kernels.formula import Formula
 from pinnrl.kernels.job import Job, Setting, Status, failure
@@ -105,7 +105,7 @@ class Solver(Rebuilt):
             most, rows = self._kernel.room(resolution.elements, self._most_probes)
             effort = self.effort(np.full(len(ends), self._last_steps), resolution) + 0.05 * values.size
             calls = min(max(effort // _CALL_EFFORT, 1), hardware.cores() * (1 + 3 * (effort > 20 * _CALL_EFFORT)))
-            call = partial(self._kernel.in_turn, self._setting(resolution, cpu()), rows=rows)
+            call = partial(self._kernel.in_turn, self._setting(resolution, one_core()), rows=rows)
             parts = parts_of(jobs.probes, min(most, math.ceil(len(ends) / calls)), rows)
             on_threads([partial(run, call, part) for part in parts], effort)
         statuses, reached, steps, probed = (column.reshape(shape) for column in summaries.T)
