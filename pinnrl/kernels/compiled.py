@@ -27,7 +27,7 @@ _USUAL_ENTRIES = 2**15  # of the arrays that each call fills, however little it 
 _LEAST_ON_A_GPU = 16
 # XLA aborts on a "small call" that holds another, which it makes of each small loop, or that calls the YNNPACK library,
 # to which it hands the larger reductions.
-_NATIVE = {"xla_disable_hlo_passes": "small-while-loop-hoisting", "xla_cpu_experimental_ynn_fusion_type": ""}
+_NATIVE = {"xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter", "xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 class Kernel:

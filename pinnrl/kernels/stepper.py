@@ -220,6 +220,7 @@ class Stepper:
             element, stages = self._element(e, state.t + h / 2), _get(newton.stages, e)
             values = _get(state.y, e) + jnp.pad(stages, [(1, 0), (0, 0), (0, 0)])
             rates = jax.vmap(lambda t, y: self._with_sensitivities(element, t, y))(times, values)
+            rates = lax.optimization_barrier(rates)
             defect = mix(np.concatenate(of_rates), rates)
             defect -= self.rates.mass(element) / h * mix(np.concatenate(of_stages), stages)
             defect = defect.reshape(*systems, *stages.shape[1:])
