@@ -26,7 +26,7 @@ _PARAMETERS = sp.Symbol("all parameters")
 
 def mix(matrix: Any, stack: Array) -> Array:
     """`matrix @ stack` along the stack's first axis, in operations that XLA fuses into the surrounding loop."""
-    return (matrix.reshape(matrix.shape + (1,) * (stack.ndim - 1)) * stack).sum(1)
+    return (matrix.T.reshape(matrix.T.shape + (1,) * (stack.ndim - 1)) * stack[:, None]).sum(0)
 
 
 def _shortfall(diffusivities: Array) -> Array:
