@@ -27,6 +27,7 @@ from pinnrl.workers import Rebuilt
 
 _CALL_EFFORT = 500  # that is worth a call of its own
 _MOST_ON_A_GPU = 2**15
+_STARTS_AT_ONCE = 100_000
 
 
 class Solver(Rebuilt):
@@ -88,8 +89,12 @@ class Solver(Rebuilt):
         values = np.empty((ends[-1], 1 + points.shape[1], len(self._evolution.fields)))
         roughness, summaries = np.empty((len(ends), count)), np.empty((len(ends), 4))
 
+        # Long formulas cost the same for few jobs as for many, but the starts of all may not fit the memory.
+        starts = self._start(jobs, resolution) if count * packed.size * values.shape[2] < _STARTS_AT_ONCE else None
+
         def run(call: Any, part: slice) -> None:
-            outcome = call(packed[part], self._start(Job._make(each[part] for each in jobs), resolution))
+            own = self._start(Job._make(each[part] for each in jobs), resolution) if starts is None else starts[part]
+            outcome = call(packed[part], own)
             values[ends[part][-1] - len(outcome.probed) : ends[part][-1]] = outcome.probed
             roughness[part], summaries[part] = outcome.roughness.reshape(-1, count), outcome.summary
 
