@@ -27,7 +27,10 @@ _USUAL_ENTRIES = 2**15  # of the arrays that each call fills, however little it 
 _LEAST_ON_A_GPU = 16
 # XLA aborts on a "small call" that holds another, which it makes of each small loop, or that calls the YNNPACK library,
 # to which it hands the larger reductions.
-_NATIVE = {"xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter", "xla_cpu_experimental_ynn_fusion_type": ""}
+_NATIVE = {
+    "xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
 
 
 class Kernel:
@@ -36,28 +39,38 @@ class Kernel:
         self._columns, self._unknowns = 1 + len(parameters), self._rates.nodes * self._rates.fields
         ends = [part for end in evolution.ends for part in (end.constraints, end.fluxes)]
         axes = [axis.symbol for axis in (evolution.time, evolution.space) if axis]
-        parts = parameters, covariates, records, axes, evolution.fields, evolution.sources, evolution.fluxes, *ends
+        parts: tuple[Any, ...] = (
+            parameters,
+            covariates,
+            records,
+            axes,
+            evolution.fields,
+            evolution.sources,
+            evolution.fluxes,
+            *ends,
+        )
+        parts += (self._rates.flags, *((jump.state, jump.value) for jump in evolution.jumps))
         self._key, self._executables = structure_of(parts), dict[object, Executables]()
 
-    def room(self, elements: int, probes: int) -> tuple[int, int]:
-        """The jobs and the probes that one call on the CPU holds, if an experiment has at most so many probes."""
+    def room(self, elements: int, probes: int, width: int) -> tuple[int, int]:
+        """The jobs, each so wide, and the probes that one call on the CPU holds, if none has more probes than these."""
         rows = power_of_two(max(_USUAL_ENTRIES // (self._columns * self._rates.fields), 32))
-        jobs = min(element_capacity(elements) // elements, _MOST_JOBS) if elements else min(rows, _MOST_JOBS)
-        return jobs, length_class(probes, rows)
+        jobs = element_capacity(elements) // elements if elements else min(rows, max(_USUAL_ENTRIES // width, 1))
+        return min(jobs, _MOST_JOBS), length_class(probes, rows)
 
-    def bytes_of_a_job(self, elements: int, probes: int) -> int:
+    def bytes_of_a_job(self, elements: int, probes: int, width: int) -> int:
         """On a GPU, where each loop keeps copies of its state."""
         per_element = self._unknowns * (17 * self._columns + 6 * self._unknowns)
-        return (
-            8 * 8 * (power_of_two(elements or 1) * per_element + power_of_two(probes) * self._columns * self._unknowns)
-        )
+        of_probes = power_of_two(probes) * self._columns * self._unknowns
+        return 8 * 8 * (power_of_two(elements or 1) * per_element + of_probes + width)
 
     def in_turn(self, setting: Setting, jobs: Floats, initial: Floats, rows: int) -> Outcome:
         count, elements = initial.shape[:2]
-        capacity = element_capacity(elements) if self._rates.nodes > 1 else self.room(0, 1)[0]
+        most = _MOST_JOBS if self._rates.nodes > 1 else self.room(0, 1, jobs.shape[1])[0]
+        capacity = element_capacity(elements) if self._rates.nodes > 1 else most
         starts = padded(initial.reshape(-1, *initial.shape[2:]), capacity)
         run = self._compiled(self._in_turn, rows, _NATIVE)
-        found = run(one_core(), setting, padded(jobs, _MOST_JOBS), starts, np.array(count))[0]
+        found = run(one_core(), setting, padded(jobs, most), starts, np.array(count))[0]
         probed, roughness, summary = map(np.asarray, found)
         return Outcome(probed[: int(jobs[:, 3].sum())], roughness[: count * elements], summary[:count])
 
@@ -78,7 +91,7 @@ class Kernel:
         return self._executables[name]
 
     def _stepper(self, setting: Setting, row: Array, first_element: Any, first_row: Any) -> Stepper:
-        job = Job.unpacked(row, len(self._covariates))
+        job = Job.unpacked(row, len(self._covariates), self._columns - 1)
         known = dict(zip((*self._covariates, *self._records), (*job.covariates, *setting.records), strict=True))
         return Stepper(self._rates, setting, job, known, first_element, first_row)
 

@@ -28,6 +28,11 @@ def shortest_step(now: Any, span: float) -> Any:
     return namespace(now).maximum(1e-14 * abs(now), 1e-30 * span)
 
 
+def same_time(start: Any, end: Any) -> Any:
+    """How far apart rounding alone can set two times."""
+    return SAME_TIME * (end - start) + 1e-15 * (abs(start) + abs(end))
+
+
 def growth(error: Any, stages: int, is_slow: Any) -> Any:
     """Of the next step. The error is over the tolerance, and infinite where the iteration failed."""
     xp = namespace(error)

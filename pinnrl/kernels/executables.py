@@ -58,7 +58,8 @@ def one_core() -> Any:
     cpu()  # JAX's own must start first, with all its threads
     usual, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
     try:
-        return make_cpu_client(asynchronous=False).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
     finally:
         os.environ.update(PJRT_NPROC=usual) if usual else os.environ.pop("PJRT_NPROC")
 

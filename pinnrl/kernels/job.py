@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,15 +69,25 @@ class Job(NamedTuple):
     covariates: Any
     point: Any
     scales: Any  # the parameters' typical sizes
+    events: Any  # the rows of each `Event` in turn
 
     def packed(self) -> Any:
         """As one array, which is quicker to hand over."""
         return np.column_stack(self)
 
     @classmethod
-    def unpacked(cls, row: Any, covariates: int) -> Job:
-        point, scales = row[4 + covariates :].reshape(2, -1)
-        return cls._make([row[0], *row[1:4].astype(int), row[4 : 4 + covariates], point, scales])
+    def unpacked(cls, row: Any, covariates: int, parameters: int) -> Job:
+        known, point, scales, events = (
+            row[first:last] for first, last in pairwise([*accumulate([4, covariates, parameters, parameters]), None])
+        )
+        return cls._make([row[0], *row[1:4].astype(int), known, point, scales, events.reshape(-1, 3 + parameters)])
+
+
+class Event(NamedTuple):
+    time: Any
+    owner: Any  # among the jumps, then the switches; negative for none
+    is_joined: Any  # it sees the state that the event before it saw
+    slopes: Any  # of the time, by the parameters
 
 
 class Outcome(NamedTuple):

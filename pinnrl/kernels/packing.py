@@ -73,7 +73,7 @@ def jobs_of(probes: Probes, resolution: Resolution, points: Floats) -> Job:
     covariates = np.reshape(list(probes.covariates.values()), (-1, len(ends))).T
     members, experiments = np.divmod(np.arange(len(points) * len(ends)), len(ends))
     own = (part[experiments] for part in (ends, before, firsts, counts, covariates))
-    return Job._make([*own, points[members], magnitudes(points)[members]])
+    return Job._make([*own, points[members], magnitudes(points)[members], np.zeros((len(members), 0))])
 
 
 def parts_of(rows: Indices, most_jobs: int, most_rows: int) -> list[slice]:

@@ -49,6 +49,7 @@ class Fields:
 
 def place_probes(problem: Problem, evolution: Evolution, outputs: Sequence[Output]) -> Probes:
     used = symbols_in(*evolution.dynamics, *evolution.initial)
+    used |= symbols_in(*(value for name, value in (evolution.steady or {}).items() if name in used))
     covariates = [covariate.symbol for covariate in problem.covariates if covariate.symbol in used]
     time, space = evolution.time, evolution.space
     blocks: dict[tuple[Output, bool], Floats] = {}

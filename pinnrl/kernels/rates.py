@@ -63,6 +63,9 @@ class Rates:
         self._diffusivities = self._program(diffusivities)
         self._can_vanish = np.array([bool(jets_in(diffusivity)) for diffusivity in diffusivities])
         self._inside = self._program([*evolution.sources, *evolution.fluxes])
+        self._jumps = self._program(jump.value for jump in evolution.jumps)
+        self.jumping = np.array([evolution.fields.index(jump.state) for jump in evolution.jumps], int)
+        self.flags = [flag for flag, _ in evolution.switches]
         self._ends = [
             self._program(
                 flux if value is None else value for value, flux in zip(end.constraints, end.fluxes, strict=True)
@@ -114,6 +117,12 @@ class Rates:
             given = jnp.stack(self._ends[end](values | at_end, operations()))
             rates = jnp.where(here, jnp.where(self._is_held[end], given, rates + outward * given), rates)
         return rates.ravel()
+
+    def change_by_jump(self, element: Element, t: Array, y: Array, theta: Array, index: Array) -> Array:
+        """Of an ODE; nothing if the index is that of no jump."""
+        changes = jnp.stack(self._jumps(self._values(element, t, y, theta), operations())) - y[self.jumping]
+        is_chosen = (np.arange(len(changes)) == index)[:, None] & (self.jumping[:, None] == np.arange(self.fields))
+        return jnp.where(is_chosen, changes[:, None], 0.0).sum(0)
 
     def diffusivities(self, element: Element, t: Array, y: Array, theta: Array) -> Array:
         """Each field's, at each node."""

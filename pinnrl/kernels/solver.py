@@ -18,8 +18,11 @@ from pinnrl.kernels.job import Job, Setting, Status, failure
 from pinnrl.kernels.packing import initial_values, jobs_of, padded, padded_rows, parts_of, setting_of
 from pinnrl.kernels.probes import Fields, Probes
 from pinnrl.kernels.resolution import ODE_TOLERANCE, PDE_TOLERANCE, Resolution
+from pinnrl.kernels.settling import Settling
+from pinnrl.kernels.timetable import Timetable
+from pinnrl.model.calculus import derivative
 from pinnrl.model.nodes import Record, symbols_in
-from pinnrl.model.problem import End, Evolution, Problem
+from pinnrl.model.problem import End, Evolution, Jump, Problem
 from pinnrl.model.program import Program
 from pinnrl.model.symbols import Axis
 from pinnrl.spreading import on_threads
@@ -47,6 +50,10 @@ class Solver(Rebuilt):
         self._time = replace(evolution.time, upper=last) if last > evolution.time.lower else evolution.time
         self._setting, self._lasting = lru_cache(maxsize=8)(self._setting_on), lru_cache(maxsize=2)(self._lasting_on)
         self._last_steps = 20.0
+        self._timetable = Timetable(evolution, self._parameters) if evolution.jumps or evolution.switches else None
+        self._settling = None
+        if evolution.steady is not None:
+            self._settling = Settling(evolution, probes, problem.records, partial(Solver, problem))
 
     def coarsest(self) -> Resolution:
         evolution, known = self._evolution, list(map(self._known, self._experiments))
@@ -85,12 +92,17 @@ class Solver(Rebuilt):
 
     def solve(self, points: Floats, resolution: Resolution) -> Fields:
         jobs, count, shape = jobs_of(self._probes, resolution, points), max(resolution.elements, 1), (len(points), -1)
+        if self._timetable:
+            names, columns = (*self._parameters, *self._probes.covariates), np.c_[jobs.point, jobs.covariates].T
+            jobs = self._timetable.added_to(jobs, self._known(dict(zip(names, columns, strict=True))))
         packed, ends = jobs.packed(), np.cumsum(jobs.probes)
         values = np.empty((ends[-1], 1 + points.shape[1], len(self._evolution.fields)))
         roughness, summaries = np.empty((len(ends), count)), np.empty((len(ends), 4))
 
+        starts, steps_before = self._settling(points, resolution) if self._settling else (None, 0)
         # Long formulas cost the same for few jobs as for many, but the starts of all may not fit the memory.
-        starts = self._start(jobs, resolution) if count * packed.size * values.shape[2] < _STARTS_AT_ONCE else None
+        if starts is None and count * len(ends) * values[0].size < _STARTS_AT_ONCE:
+            starts = self._start(jobs, resolution)
 
         def run(call: Any, part: slice) -> None:
             own = self._start(Job._make(each[part] for each in jobs), resolution) if starts is None else starts[part]
@@ -98,22 +110,25 @@ class Solver(Rebuilt):
             values[ends[part][-1] - len(outcome.probed) : ends[part][-1]] = outcome.probed
             roughness[part], summaries[part] = outcome.roughness.reshape(-1, count), outcome.summary
 
+        sizes = resolution.elements, self._most_probes, packed.shape[1]
         # A GPU gains only by many jobs at once, whatever each one costs.
         if gpu := hardware.gpu_for(self.effort(np.full(len(ends), 20.0), resolution) * (len(ends) > 100)):
             hardware.note_use(gpu)
-            room = hardware.gpu_bytes(gpu) // self._kernel.bytes_of_a_job(resolution.elements, self._most_probes)
+            room = hardware.gpu_bytes(gpu) // self._kernel.bytes_of_a_job(*sizes)
             most, setting = min(power_of_two(room // 2 + 1), _MOST_ON_A_GPU), self._setting(resolution, gpu)
             call = partial(self._kernel.side_by_side, gpu, setting, probes=self._most_probes, most=most)
             for part in parts_of(jobs.probes, most, ends[-1]):
                 run(call, part)
         else:
-            most, rows = self._kernel.room(resolution.elements, self._most_probes)
+            most, rows = self._kernel.room(*sizes)
             effort = self.effort(np.full(len(ends), self._last_steps), resolution) + 0.05 * values.size
             calls = min(max(effort // _CALL_EFFORT, 1), hardware.cores() * (1 + 3 * (effort > 20 * _CALL_EFFORT)))
             call = partial(self._kernel.in_turn, self._setting(resolution, one_core()), rows=rows)
             parts = parts_of(jobs.probes, min(most, math.ceil(len(ends) / calls)), rows)
             on_threads([partial(run, call, part) for part in parts], effort)
         statuses, reached, steps, probed = (column.reshape(shape) for column in summaries.T)
+        if self._settling and starts is not None:
+            statuses[np.isnan(starts).any((1, 2, 3)).reshape(shape)] = Status.UNSTEADY
         self._last_steps, failures = float(steps.mean()), [""] * len(points)
         for job in np.flatnonzero(statuses)[::-1]:
             member, index = divmod(int(job), len(self._experiments))
@@ -122,7 +137,7 @@ class Solver(Rebuilt):
             failures[member] = failure(Status(int(statuses[member, index])), time, self._experiments[index])
         values = values.reshape(*shape, *values.shape[1:])
         values[(statuses == Status.BACKWARD).any(1)] = np.nan
-        return Fields(values, failures, np.nan_to_num(roughness.reshape(*shape, count).sum(1)), steps)
+        return Fields(values, failures, np.nan_to_num(roughness.reshape(*shape, count).sum(1)), steps + steps_before)
 
     def effort(self, steps: Floats, resolution: Resolution) -> float:
         fields, elements, columns = len(self._evolution.fields), resolution.elements, 1 + len(self._parameters)
@@ -156,8 +171,20 @@ def _for_kernel(evolution: Evolution, problem: Problem) -> Evolution:
     def bare(axis: Axis) -> Axis:
         return Axis(axis.symbol, "", axis.span, 0.0, 1.0)
 
-    ends = tuple(End(sided(end.constraints), sided(end.fluxes)) for end in evolution.ends)
-    space = bare(evolution.space) if evolution.space else None
+    # A moving switch reads a flag, which its event turns from -1 to 1.
+    flags = [sp.Symbol(f"switch {index} is past", real=True) for index in range(len(evolution.switches))]
+    by_flags = {
+        node: node.func(flag * derivative(node.args[0] - node.args[1], evolution.time.symbol), sp.S.Zero)
+        for (node, _), flag in zip(evolution.switches, flags, strict=True)
+    }
     return Evolution(
-        evolution.fields, sided(evolution.sources), (), bare(evolution.time), space, sided(evolution.fluxes), ends
+        evolution.fields,
+        sided(tuple(source.xreplace(by_flags) for source in evolution.sources)),
+        (),
+        bare(evolution.time),
+        bare(evolution.space) if evolution.space else None,
+        sided(evolution.fluxes),
+        tuple(End(sided(end.constraints), sided(end.fluxes)) for end in evolution.ends),
+        tuple(Jump(jump.state, with_sides(jump.value, problem), (), jump.span) for jump in evolution.jumps),
+        tuple((flag, sp.S.Zero) for flag in flags),
     )

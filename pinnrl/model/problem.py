@@ -13,7 +13,7 @@ from pinnrl.language.diagnostics import Diagnostic
 from pinnrl.language.source import Source, Span
 from pinnrl.language.syntax import Node
 from pinnrl.model.namespace import Namespace
-from pinnrl.model.nodes import Jet, Record
+from pinnrl.model.nodes import Comparison, Jet, Record
 from pinnrl.model.outputs import Output, Sensor, rows_of
 from pinnrl.model.priors import Prior
 from pinnrl.model.program import Rows
@@ -90,6 +90,10 @@ class Evolution:
     space: Axis | None = None
     fluxes: tuple[sp.Expr, ...] = ()
     ends: tuple[End, ...] = ()
+    # The rest is of ODEs alone.
+    jumps: tuple[Jump, ...] = ()
+    switches: tuple[tuple[Comparison, sp.Expr], ...] = ()  # those that a parameter moves, each with its time
+    steady: Mapping[sp.Symbol, sp.Expr] | None = None  # the covariates under which the start is left to settle
 
     @property
     def slopes(self) -> tuple[Jet, ...]:
@@ -98,7 +102,7 @@ class Evolution:
     @property
     def dynamics(self) -> list[sp.Expr]:
         at_ends = [e for end in self.ends for e in (*end.constraints, *end.fluxes) if e is not None]
-        return [*self.sources, *self.fluxes, *at_ends]
+        return [*self.sources, *self.fluxes, *at_ends, *(e for jump in self.jumps for e in (jump.value, *jump.times))]
 
 
 type _Solved = Evolution | General | None  # None where a closed form is already inside the outputs

@@ -28,22 +28,25 @@ def is_fixed(expression: sp.Expr, problem: Problem) -> bool:
 
 
 def check_solvable(problem: Problem, evolution: Evolution) -> None:
-    system = problem.system
-    for relation in (*system.equations, *system.boundary, *system.initial):
-        _check_breaks(relation, problem)
+    system, followed = problem.system, {comparison for comparison, _ in evolution.switches}
     for relation in (*system.equations, *system.boundary):
-        for node in subexpressions([relation.residual]):
+        _check_breaks(relation, problem, followed)
+    for relation in system.initial:
+        _check_breaks(relation, problem, set())
+    solved = [(relation.span, relation.residual) for relation in (*system.equations, *system.boundary)]
+    for span, expression in (*solved, *((jump.span, jump.value) for jump in system.jumps)):
+        for node in subexpressions([expression]):
             if isinstance(node, _HOST_ONLY) and symbols_in(node):
                 feature = "Bessel functions, `expint1` or `choose` in an equation or boundary condition that is solved"
-                raise unsupported(relation.span, feature, "tabulate the function as an `input`")
+                raise unsupported(span, feature, "tabulate the function as an `input`")
     _check_start(problem, evolution, _start(problem, evolution))
 
 
-def _check_breaks(relation: Relation, problem: Problem) -> None:
+def _check_breaks(relation: Relation, problem: Problem, followed: set[Comparison]) -> None:
     """Differentiating through a jump that moves would leave its movement out of the sensitivities."""
     for node in subexpressions([relation.residual]):
         if isinstance(node, Switch):
-            for comparison in node.args[0].atoms(Comparison):
+            for comparison in node.args[0].atoms(Comparison) - followed:
                 if not is_fixed(comparison, problem) and jumps_at(node, comparison, problem):
                     feature = (
                         "an `if` whose value jumps at a place that moves with a parameter, a state or a second axis"

@@ -7,6 +7,7 @@ import sympy as sp
 
 from pinnrl.language.diagnostics import Errors, SpecError, unsupported
 from pinnrl.model.closed_form import substitute_solution, verify_solution
+from pinnrl.model.events import with_events
 from pinnrl.model.evolution import in_fields, lower_evolution
 from pinnrl.model.general import General, lower_general
 from pinnrl.model.nodes import jets_in
@@ -41,23 +42,26 @@ def eliminate_states(problem: Problem) -> Problem:
 def _for_compiled_solver(problem: Problem) -> Problem:
     """It takes ODEs, and diffusion along one fixed axis. It is the faster by far."""
     names, system, errors = problem.namespace, problem.system, Errors()
-    if not is_plain(problem) or system.periodic or system.jumps:
+    is_ode = not problem.gaps and all(own == (names.time,) for own in map(tuple, names.state_axes.values()))
+    if not (_is_local(problem) if is_ode else is_plain(problem) and not (system.periodic or system.jumps)):
         raise unsupported(problem.source.span(), "this in the compiled solver")
     evolution = lower_evolution(names, system, problem.axes, errors)
     errors.raise_any()
     if problem.gaps:
         return problem
-    check_solvable(problem, evolution)
+    check_solvable(problem, evolution := with_events(problem, evolution))
     return _solved_by(evolution, rewritten(problem, lambda o: in_fields(names, evolution, o.expression, o.span)))
 
 
 def is_plain(problem: Problem) -> bool:
     """Whether the equations are local, the start is as stated, and no parameter moves a place."""
+    return _is_local(problem) and problem.system.steady is None
+
+
+def _is_local(problem: Problem) -> bool:
     names, outputs = problem.namespace, (*problem.sensors, *problem.quantities)
     is_moving = any(output.name in names.moving and jets_in(output.expression) for output in outputs)
-    return not (
-        is_moving or any(axis.ends for axis in problem.space) or names.gathers or problem.system.steady is not None
-    )
+    return not (is_moving or any(axis.ends for axis in problem.space) or names.gathers)
 
 
 def _solved_by(evolution: Evolution | General, problem: Problem) -> Problem:

@@ -14,7 +14,7 @@ import sympy as sp
 
 from pinnrl import hardware
 from pinnrl.arrays import Floats, Indices, distinct_rows, magnitudes
-from pinnrl.kernels.collocation import timeline
+from pinnrl.kernels.collocation import ties, timeline
 from pinnrl.kernels.collocation.complex_step import STEP, operations
 from pinnrl.kernels.collocation.discrete import Discrete
 from pinnrl.kernels.collocation.integrator import Integrator, Stopped
@@ -67,7 +67,9 @@ class GeneralSolver(Rebuilt):
             self._request(output)
         anchors = {axis.symbol: self._anchors_of(axis) for axis in general.axes}
         self._anchors = {axis: Program(own) for axis, own in anchors.items()}
-        self._moving_times = Program(self._switches.moving[general.time.symbol] if general.time else ())
+        switch_times = list(self._switches.moving[general.time.symbol]) if general.time else []
+        self._moving_times = Program(switch_times)
+        self._event_times = Program([*switch_times, *(time for jump in general.jumps for time in jump.times)])
         rates = {jet.state for jet in jets_in(*general.equations.values()) if self._compiled.time in jet.axes}
         self._needs_settling = bool(general.axes) or rates != general.orders.keys()
         in_time = (n for n in subexpressions(self._stated) if isinstance(n, Comparison | Tabulated))
@@ -228,8 +230,13 @@ class GeneralSolver(Rebuilt):
         yield from self._modal.solve(experiment, points, members, gpu)
 
     def _alone(self, point: Floats, resolution: Resolution, key: Key, values: Floats) -> Outcome:
-        moved = point[:, None] + 1j * STEP * np.diag(magnitudes(point))
-        known, columns = {**self._known(key), **dict(zip(self._parameters, moved, strict=True))}, 1 + len(point)
+        def known_at(nudge: Floats) -> dict[sp.Symbol, Any]:
+            moved = (point + nudge * magnitudes(point))[:, None] + 1j * STEP * np.diag(magnitudes(point))
+            return {**self._known(key), **dict(zip(self._parameters, moved, strict=True))}
+
+        known, columns = known_at(np.zeros(len(point))), 1 + len(point)
+        nudge = ties.parting(self._places(known, resolution), len(point))
+        known, blur = (known_at(nudge), 10 * ties.GAP) if nudge.any() else (known, 0.0)
         integrator, status, reached = None, Status.SOLVED, 0.0
         try:
             lines = self._lines(resolution, known, columns - 1)
@@ -239,10 +246,27 @@ class GeneralSolver(Rebuilt):
             budget = resolution.tolerance, _most_steps(resolution)
             integrator = Integrator(discrete, self._switches.widths, self._is_separable, *budget)
             readings = Readings(discrete.layout, lines, known, self._experiments[key], integrator.tableau, values)
-            timeline.run(integrator, readings, self._stops(resolution), self._moving_times, self._needs_settling)
+            timeline.run(integrator, readings, self._stops(resolution), self._moving_times, self._needs_settling, blur)
         except Stopped as stop:
             status, reached = stop.status, stop.time
+        if blur:
+            rows = np.concatenate([request.probes for request in self._experiments[key]])
+            values[0, rows, 0] -= values[0, rows, 1:] @ nudge
         return status, reached, integrator.steps if integrator else 0, integrator.roughness if integrator else 0.0
+
+    def _places(self, known: Mapping[sp.Symbol, Any], resolution: Resolution) -> Iterator[tuple[np.ndarray, float]]:
+        """Along each axis, where something switches or jumps; with the axis' length."""
+
+        def evaluated(program: Program) -> np.ndarray:
+            found = [np.broadcast_to(value, len(self._parameters)) for value in program(known, operations())]
+            return np.array(found, complex).reshape(-1, len(self._parameters))
+
+        for anchors in map(evaluated, self._anchors.values()):
+            lower, upper = anchors.real[:2, 0]
+            yield anchors[(anchors.real[:, 0] > lower) & (anchors.real[:, 0] < upper)], upper - lower
+        if (time := self._general.time) and (events := evaluated(self._event_times)).imag.any():
+            fixed = np.broadcast_to(self._stops(resolution)[:, None], (len(self._stops(resolution)), events.shape[1]))
+            yield np.concatenate([fixed, events]), time.upper - time.lower
 
     def _stops(self, resolution: Resolution) -> Floats:
         """The end of the axis is one only if something may switch there."""

@@ -18,7 +18,10 @@ from pinnrl.model.program import Program
 _LONGEST_WAIT = 1e9  # for a steady state, in lengths of the axis
 
 
-def run(integrator: Integrator, readings: Readings, fixed: Floats, moving: Program, needs_settling: bool) -> None:
+def run(
+    integrator: Integrator, readings: Readings, fixed: Floats, moving: Program, needs_settling: bool, blur: float
+) -> None:
+    """An observation less than `blur` of the axis before a jump is taken to be at it."""
     discrete, compiled = integrator.discrete, integrator.discrete.layout.compiled
     axis, nothing = (
         compiled.general.time,
@@ -33,7 +36,8 @@ def run(integrator: Integrator, readings: Readings, fixed: Floats, moving: Progr
     _start(integrator, start, needs_settling)
     jumps = [(jump, formulas, discrete.value_of(Program(jump.times))) for jump, formulas in compiled.jumps]
     others = [start * 0 + fixed[:, None], discrete.value_of(moving), *(times for *_, times in jumps)]
-    stops = stops_until(readings, start, others, slack)
+    stops, blur = stops_until(readings, start, others, slack, 2 * blur * integrator.span), blur * integrator.span
+    jump_times = np.concatenate([[np.inf], *(times.real[:, 0] for *_, times in jumps)])
     for now, then in pairwise(stops):
         side, after = float((now + then).real[0] / 2), integrator.state.copy()
         for jump, formulas, times in jumps:
@@ -49,7 +53,8 @@ def run(integrator: Integrator, readings: Readings, fixed: Floats, moving: Progr
             integrator.settle(now + 1e-13 * (then - now), side)
         if discrete.lines and now is stops[0]:
             integrator.check_posedness(now + 1e-13 * (then - now), side)
-        integrator.advance(now, then, partial(_read, readings, then.real[0] - slack))
+        latest = min(then.real[0] - slack, jump_times[jump_times > now.real[0] + slack].min() - blur)
+        integrator.advance(now, then, partial(_read, readings, latest))
 
 
 def _read(readings: Readings, latest: float, start: Any, length: Any, state: Floats, stages: Floats) -> None:
@@ -92,10 +97,12 @@ def _wait(integrator: Integrator, start: np.ndarray) -> None:
     raise Stopped(Status.UNSTEADY, float(start.real[0]))
 
 
-def stops_until(readings: Readings, start: np.ndarray, others: Sequence[np.ndarray], slack: float) -> list[np.ndarray]:
+def stops_until(
+    readings: Readings, start: np.ndarray, others: Sequence[np.ndarray], slack: float, beyond: float = 0.0
+) -> list[np.ndarray]:
     """Of times that meet, one that moves stands for all."""
     # A little beyond the last observation, so that a jump at that very time is seen, and a rate has a step to go by.
-    end = start * 0 + max(readings.last_time, start.real[0]) + 1e3 * slack
+    end = start * 0 + max(readings.last_time, start.real[0]) + 1e3 * slack + beyond
     inner = np.concatenate(others)
     inner = inner[(inner.real[:, 0] >= start.real[0] - slack) & (inner.real[:, 0] < end.real[0] - slack)]
     stops = [start]
