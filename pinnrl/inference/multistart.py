@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnrl.arrays import Floats
 from pinnrl.inference.accuracy import Resolved, accuracy_excess, refine, resolve
-from pinnrl.inference.optimiser import Minima, minimise
+from pinnrl.inference.optimiser import Minima, minimise, overwrite
 from pinnrl.inference.ranges import Ranges
 from pinnrl.inference.starts import draw_starts, relabellings
 from pinnrl.inference.statistical_model import StatisticalModel
@@ -123,7 +123,7 @@ def _pursued(
             break
         further = minimise(model, found.points[going], tolerance, lap)
         hope = further.cost - 3 * laps_left * (found.cost[going] - further.cost)
-        found.take(going, further)
+        overwrite(found, going, further)
         settled = found.cost[found.converged].min(initial=settled)
         going = going[~(further.converged | further.is_blocked) & (hope < settled - _SAME_COST)]
     return found
@@ -145,7 +145,7 @@ def _search(
     slow = np.array([m for rank, m in enumerate(unfinished) if rank <= count // 4 or m < len(given)], dtype=int)
     if len(slow):
         settled = found.cost[found.converged].min(initial=np.inf)
-        found.take(slow, _pursued(model, found.points[slow], _SEARCH_TOLERANCE, effort, settled))
+        overwrite(found, slow, _pursued(model, found.points[slow], _SEARCH_TOLERANCE, effort, settled))
     return found
 
 

@@ -38,11 +38,6 @@ class Minima:
     converged: Mask
     is_blocked: Mask  # stopped by points at which the model has no value
 
-    def take(self, members: Indices, other: Minima) -> None:
-        """In place."""
-        for name, part in vars(other).items():
-            getattr(self, name)[members] = part
-
 
 @dataclass
 class Batch:
@@ -55,11 +50,6 @@ class Batch:
 
     def gradient(self) -> Floats:
         return 2 * np.einsum("bkp,bk->bp", self.root, self.residual)
-
-    def take(self, members: Indices, other: Batch, is_taken: Mask) -> None:
-        """In place. The other batch has a row for each of the members."""
-        for name, part in vars(other).items():
-            getattr(self, name)[members[is_taken]] = part[is_taken]
 
 
 @dataclass(frozen=True)
@@ -118,7 +108,7 @@ class _Search:
         is_done = step.promise < np.where(is_short, tolerance, min(tolerance, _NEGLIGIBLE))
         if is_done.any():
             polished = Batch(move.trials, at.cost - step.gain, at.root, step.residual)
-            self._best.take(active, polished, is_done & is_short)
+            overwrite(self._best, active, polished, is_done & is_short)
             self._converged[active[is_done]] = True
             active, at, move = active[~is_done], _rows(at, ~is_done), _rows(move, ~is_done)
         if is_last or not len(active):
@@ -129,7 +119,7 @@ class _Search:
         if self._extra is not None:
             self._learn(active, at, new, move)
         moves, radius = ratio > 1e-3, self._radius[active]
-        self._best.take(active, new, moves)
+        overwrite(self._best, active, new, moves)
         wider = np.minimum(np.maximum(radius, 2.5 * length), _LARGEST_RADIUS)
         self._radius[active] = np.where(ratio > 0.7, wider, np.where(ratio > 0.2, radius, 0.35 * length))
         # Steps that promise next to nothing and still fail have met the noise in the cost, or a kink.
@@ -164,6 +154,12 @@ class _Search:
         return _evaluate(
             self._model, points, members, (self._bounds[0][members], self._bounds[1][members]), self._spring
         )
+
+
+def overwrite[T: (Minima, Batch)](record: T, members: Indices, other: T, is_taken: Mask | slice = slice(None)) -> None:
+    """The other has a row for each of the members."""
+    for name, part in vars(other).items():
+        getattr(record, name)[members[is_taken]] = part[is_taken]
 
 
 def _rows(record: Any, chosen: Indices | Mask) -> Any:

@@ -50,7 +50,8 @@ class Kernel:
             *ends,
         )
         parts += (self._rates.flags, *((jump.state, jump.value) for jump in evolution.jumps))
-        self._key, self._executables = structure_of(parts), dict[object, Executables]()
+        self._key = structure_of(parts), evolution.space and evolution.space.curvature
+        self._executables = dict[object, Executables]()
 
     def room(self, elements: int, probes: int, width: int) -> tuple[int, int]:
         """The jobs, each so wide, and the probes that one call on the CPU holds, if none has more probes than these."""

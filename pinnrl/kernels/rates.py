@@ -50,7 +50,7 @@ class Element(NamedTuple):
 
 
 class Rates:
-    """`mass * dy/dt = rates(t, y)` on an element, whose `y` lists every field at one node, then at the next."""
+    """`inertia * dy/dt = rates(t, y)` on an element, whose `y` lists every field at one node, then at the next."""
 
     def __init__(self, evolution: Evolution, parameters: Sequence[sp.Symbol]) -> None:
         self._evolution, self._used = evolution, set[sp.Symbol]()
@@ -99,6 +99,17 @@ class Rates:
         is_held = (first & self._is_held[0]) | (last & self._is_held[1])
         return jnp.where(is_held, 0.0, WEIGHTS[:, None] * (element.right - element.left) / 2).ravel()
 
+    def volumes(self, element: Element) -> Any:
+        """What weights each node's row on a radius. The centre keeps a trace, for a diffusivity that vanishes there."""
+        if not (self._evolution.space and (power := self._evolution.space.curvature)):
+            return np.ones((self.nodes, self.fields))
+        radii = element.left + (element.right - element.left) / 2 * (1 + NODES)
+        diffuses = np.array([flux != 0 for flux in self._evolution.fluxes])
+        return jnp.where(diffuses, jnp.maximum(radii**power, 1e-14 * element.right**power)[:, None], 1.0)
+
+    def inertia(self, element: Element) -> Array:
+        return self.mass(element) * self.volumes(element).ravel()
+
     def __call__(self, element: Element, t: Array, y: Array, theta: Array) -> Array:
         values = self._values(element, t, y, theta)
         terms = self._inside(values, operations())
@@ -109,13 +120,14 @@ class Rates:
         if self._can_vanish.any():
             slopes = self._at_nodes([values[slope] for slope in self._evolution.slopes])
             fluxes += self._can_vanish * _shortfall(self.diffusivities(element, t, y, theta)) * slopes
-        rates = half * WEIGHTS[:, None] * sources - mix(SLOPES.T * WEIGHTS, fluxes)
+        volumes = self.volumes(element)
+        rates = half * WEIGHTS[:, None] * volumes * sources - mix(SLOPES.T * WEIGHTS, volumes * fluxes)
         varying = (space.symbol, *self._evolution.fields, *self._evolution.slopes)
         for end, (node, outward, here) in enumerate(zip((0, -1), (-1, 1), self._at_ends(element), strict=True)):
             at_end = {name: values[name][node] for name in varying}
             at_end[side_of(space.symbol)] = at_end[space.symbol]
             given = jnp.stack(self._ends[end](values | at_end, operations()))
-            rates = jnp.where(here, jnp.where(self._is_held[end], given, rates + outward * given), rates)
+            rates = jnp.where(here, jnp.where(self._is_held[end], given, rates + outward * volumes * given), rates)
         return rates.ravel()
 
     def change_by_jump(self, element: Element, t: Array, y: Array, theta: Array, index: Array) -> Array:

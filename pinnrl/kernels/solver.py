@@ -169,7 +169,7 @@ def _for_kernel(evolution: Evolution, problem: Problem) -> Evolution:
         return tuple(None if expression is None else with_sides(expression, problem) for expression in expressions)
 
     def bare(axis: Axis) -> Axis:
-        return Axis(axis.symbol, "", axis.span, 0.0, 1.0)
+        return Axis(axis.symbol, "", axis.span, 0.0, 1.0, curvature=axis.curvature * axis.has_centre)
 
     # A moving switch reads a flag, which its event turns from -1 to 1.
     flags = [sp.Symbol(f"switch {index} is past", real=True) for index in range(len(evolution.switches))]

@@ -222,7 +222,7 @@ class Stepper:
                 lambda y: self.rates(element, state.t + h * tableau.nodes[middle], y, self.theta),
                 _get(state.y, e)[0] + guess[middle, 0],
             )
-            matrix = self.rates.mass(element) / h * identity * tableau.shifts[..., None, None]
+            matrix = self.rates.inertia(element) / h * identity * tableau.shifts[..., None, None]
             matrix -= np.array([1.0, 0.0])[:, None, None, None] * jax.vmap(slope)(identity)
             factored, outgoing = chain.factor(matrix, incoming, element.is_last)
             return _put(stages, e, guess), _put(factors, e, factored), outgoing
@@ -267,7 +267,7 @@ class Stepper:
             rates = jax.vmap(lambda t, y: self._with_sensitivities(element, t, y))(times, values)
             rates = lax.optimization_barrier(rates)
             defect = mix(np.concatenate(of_rates), rates)
-            defect -= self.rates.mass(element) / h * mix(np.concatenate(of_stages), stages)
+            defect -= self.rates.inertia(element) / h * mix(np.concatenate(of_stages), stages)
             defect = defect.reshape(*systems, *stages.shape[1:])
             solved, outgoing = chain.forward(_get(state.factors, e), defect, incoming, element.is_last)
             return _put(partial, e, solved), outgoing

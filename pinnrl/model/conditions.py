@@ -62,7 +62,7 @@ def _along(problem: Problem, axis: Axis, orders: Orders, in_fields: Callable[[Re
             raise error(relation.span, cause, "give a state as many along an axis as its highest derivative there")
         found.append(Condition(in_fields(relation), axis.symbol, int(relation.position == axis.upper), free[0]))
     for field, order in needed.items():
-        if axis.curvature and axis.lower == 0 and not count(field, 0):  # at the centre, by symmetry
+        if axis.has_centre and not count(field, 0):  # at the centre, by symmetry
             found += (Condition(Jet.of(field, [axis.name] * k), axis.symbol, 0, field) for k in range(1, order, 2))
         if count(field) < order:
             end = axis.upper if count(field, 1) < count(field, 0) else axis.lower

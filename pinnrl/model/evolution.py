@@ -41,7 +41,11 @@ def lower_evolution(names: Namespace, system: System, axes: Mapping[sp.Symbol, A
         if field not in diffusing and (flux != 0 or carried):
             raise unsupported(span, f"transport of `{field.state}` without diffusion", f"add diffusion, or {_OR_SOLVE}")
     bounded = [field for field in diffusing if field.state not in without_boundary(names, system)]
-    ends = lower_ends(names, system.boundary, dict(zip(fields, fluxes, strict=True)), bounded, space, errors)
+    conditions = system.boundary
+    if space.has_centre:
+        sources = tuple(_beside_divergence(*triple, space) for triple in zip(sources, fluxes, spans, strict=True))
+        conditions = _with_symmetry(conditions, bounded, space, spans[0])
+    ends = lower_ends(names, conditions, dict(zip(fields, fluxes, strict=True)), bounded, space, errors)
     return Evolution(tuple(fields), sources, initial, time, space, fluxes, ends)
 
 
@@ -73,9 +77,6 @@ def _domain(names: Namespace, axes: Mapping[sp.Symbol, Axis]) -> tuple[Axis, Axi
     time, space = axes[names.time], [axes[axis] for axis in names.space if axis in shared]
     if len(space) > 1:
         raise unsupported(space[1].span, "solving in two or three space dimensions", _OR_SOLVE)
-    for axis in space:
-        if geometry := names.declared[axis.name].statement.find("geometry"):
-            raise unsupported(geometry.span, f"solving on a `{geometry.text}` radius", _OR_SOLVE)
     for axis in (time, *space):
         if math.isinf(axis.lower) or (axis is not time and math.isinf(axis.upper)):
             raise error(axis.span, f"`{axis.name}` has an infinite end, which needs a `solution`", "make it finite")
@@ -129,3 +130,25 @@ def _flux_form(names: Namespace, rate: sp.Expr, span: Span, space: Axis) -> tupl
         flux += factor * inner
         source -= names.differentiate(factor, x) * inner
     return flux, source
+
+
+def _beside_divergence(source: sp.Expr, flux: sp.Expr, span: Span, radius: Axis) -> sp.Expr:
+    """What is left once the flux's term takes in the curvature. It must have no pole at the centre."""
+
+    def has_pole(term: sp.Expr) -> bool:
+        return any(n.is_Pow and n.base == radius.symbol and not n.exp.is_positive for n in subexpressions([term]))
+
+    terms = sp.Add.make_args(source - radius.curvature * flux / radius.symbol)
+    if has_pole(rest := sp.Add(*(sp.expand_mul(term) if has_pole(term) else term for term in terms))):
+        raise unsupported(span, "this on a radius in the compiled solver")
+    return rest
+
+
+def _with_symmetry(
+    conditions: Sequence[Relation], fields: Sequence[Jet], radius: Axis, span: Span
+) -> tuple[Relation, ...]:
+    slopes = [field.along(radius.symbol) for field in fields]
+    if any(condition.position == 0 and condition.residual not in slopes for condition in conditions):
+        raise unsupported(span, "this on a radius in the compiled solver")
+    level = (Relation(slope, sp.S.Zero, span, radius.symbol, 0.0) for slope in slopes)
+    return *(condition for condition in conditions if condition.position != 0), *level

@@ -81,7 +81,10 @@ class End:
 
 @dataclass(frozen=True)
 class Evolution:
-    """The equations as `field_t = diff(flux, x) + source`; an ODE has no fluxes and no ends."""
+    """The equations as `field_t = diff(flux, x) + source`; an ODE has no fluxes and no ends.
+
+    On a radius with a centre, the first term is the flux's divergence.
+    """
 
     fields: tuple[Jet, ...]
     sources: tuple[sp.Expr, ...]

@@ -29,7 +29,8 @@ def eliminate_states(problem: Problem) -> Problem:
     try:
         return _for_compiled_solver(problem)
     except SpecError as refusal:
-        if not refusal.is_unsupported:
+        # The general solver has no node at a centre, so it takes what is undefined there.
+        if not (refusal.is_unsupported or any(axis.curvature for axis in problem.space)):
             raise
     if problem.gaps:
         return problem

@@ -27,6 +27,10 @@ class Axis(Variable):
     ends: tuple[sp.Expr, sp.Expr] | None = None
     curvature: int = 0  # the power of the radius in the volume: 1 if cylindrical, 2 if spherical
 
+    @property
+    def has_centre(self) -> bool:
+        return bool(self.curvature) and self.lower == 0
+
 
 @dataclass(frozen=True)
 class Parameter(Variable):

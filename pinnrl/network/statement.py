@@ -119,7 +119,7 @@ def _beyond_a_network(problem: Problem, outputs: tuple[Output, ...], asked: Span
 
 def _requirements(problem: Problem, axes: list[Axis]) -> Iterator[Requirement]:
     names, system, time = problem.namespace, problem.system, problem.time
-    radii = [axis for axis in axes if axis.curvature and axis.lower == 0]
+    radii = [axis for axis in axes if axis.has_centre]
     for equation in system.equations:
         # Times the radius, so that the points next to the centre do not outweigh all others.
         expression = _normalised(names.expand_fluxes(equation.residual), problem)
