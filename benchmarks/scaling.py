@@ -47,7 +47,7 @@ def petab(problems):
         with TemporaryDirectory() as scratch:
             spec = Path(scratch, "spec.pid")
             importing = command(scratch, "import", problem, "-o", spec, "--data-root", problem.parent)
-            return problem.stem, seconds(importing), with_memory(scratch, spec, limit=30)
+            return problem.stem, seconds(importing), with_memory(scratch, spec, limit=300)
 
     return table(("Problem", "`import`", "Default analyses"), map(row, problems)) if problems else None
 

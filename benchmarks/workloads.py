@@ -104,6 +104,25 @@ noise level ~ normal(0.5)
 """
 
 
+def course_of_doses(folder, count):
+    times = ", ".join(f"{12 * index} + lag" for index in range(count))
+    return f"""
+time t
+parameter ka = 1.1 in (0, inf)
+parameter vmax = 4 in (0, inf)
+parameter km = 8 in (0, inf)
+parameter lag = 0.4 in (0, 0.9)
+state gut, body
+equation gut' = -ka*gut
+equation body' = ka*gut - vmax*body/(km + body)
+initial gut = 0
+initial body = 0
+jump gut = gut + 20 at t = [{times}]
+sensor level = body at t = [1, 2, 4, 8, {", ".join(str(12 * count - hours) for hours in (11, 10, 8, 1))}]
+noise level ~ normal(0.3)
+"""
+
+
 def logged_forcing(folder, rows):
     random, t = np.random.default_rng(0), np.linspace(0, 240, rows)
     outside = 8 + 6 * np.sin(2 * np.pi * t / 24) + random.normal(0, 0.3, rows)
@@ -167,6 +186,7 @@ GROWING = [
     ("Knots of a coefficient, without profiles", coefficient_function, 20),
     ("States and parameters", reaction_chain, 4),
     ("Experiments", doses, 100),
+    ("Doses with a lag", course_of_doses, 30),
     ("Rows of forcing, ODE", logged_forcing, 1000),
     ("Rows of forcing, PDE", logged_boundary, 1000),
     ("Sharpness of a front", thin_front, 30),

@@ -147,7 +147,7 @@ def test_a_full_disk_leaves_the_earlier_files_whole(monkeypatch):
 def test_without_pango_the_rest_is_written_and_the_message_says_what_to_install():
     Path("stub").mkdir()
     Path("stub/weasyprint.py").write_text("raise OSError('cannot load library libpango-1.0-0')")
-    done = run("compile", SPECS / "saturation.pid", "-o", "out", PYTHONPATH="stub")
+    done = run("compile", SPECS / "saturation.pid", "-o", "out", "--fresh", PYTHONPATH="stub")
     assert "apt install libpango" in done.stderr
     assert sorted(path.name for path in Path("out").iterdir()) == ["report.html", "results.json"]
 

@@ -101,7 +101,7 @@ CASES = {
     ),
     "a switch time": (
         f"{ODE} | parameter k = 0.6 | parameter s = 1.2 | sensor y = u at t = [1, 2, 4]",
-        "equation u' = (if t > s then 1 else 0) - k*u | initial u = 0",
+        "state w | equation u' = (if t > s then 1 else 0) - w | equation w = k*u | initial u = 0",
         "solution u = if t > s then (1 - exp(-k*(t - s)))/k else 0",
     ),
     "a threshold": (
@@ -111,13 +111,14 @@ CASES = {
     ),
     "jumps, one at an observation and one that moves": (
         f"{ODE} | parameter k = 0.6 | parameter s = 2.5 | parameter f = 0.5 | sensor y = u at t = [0, 1, 2, 4]",
-        "equation u' = -k*u | initial u = 1 | jump u = u + 1 at t = [0, 2] | jump u = f*u + 1 at t = s",
+        "state w | equation u' = -w | equation w = k*u | initial u = 1 | jump u = u + 1 at t = [0, 2]"
+        " | jump u = f*u + 1 at t = s",
         "solution u = (2*exp(-k*t) + (if t >= 2 then exp(-k*(t - 2)) else 0))*(if t > s then f else 1)"
         " + (if t > s then exp(-k*(t - s)) else 0)",
     ),
     "a steady start": (
         f"{ODE} | covariate d | parameter k = 0.6 | parameter b = 2 | sensor y = u at d = [1, 3], t = [0, 1, 4]",
-        "equation u' = b + d - k*u | initial u = 0 | initial steady at d = d/2",
+        "state w | equation u' = b + d - w | equation w = k*u | initial u = 0 | initial steady at d = d/2",
         "solution u = (b + d - d/2*exp(-k*t))/k",
     ),
     "many knots": (
