@@ -43,5 +43,5 @@ def verify(path: Path, progress: Progress) -> tuple[Comparison, dict[str, tuple[
     recomputed = record_of(results, to_document(results))["results"]
     own_page = BeautifulSoup(render_html(results, progress), "html.parser")
     ours = recomputed["provenance"]["versions"]
-    changed = {name: (versions.get(name), version) for name, version in ours.items() if versions.get(name) != version}
+    changed = {name: (versions[name], own) for name, own in ours.items() if versions.get(name, own) != own}
     return compare(stated, page, recomputed, own_page), changed

@@ -203,6 +203,18 @@ def test_the_last_good_report_outlasts_two_failed_runs_without_json(formats):
     assert Path(f"reports/a/previous/report.{formats}").read_bytes() == good
 
 
+@pytest.mark.slow
+def test_a_report_verifies_after_its_model_has_moved_to_another_solver(monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("pinnrl.report.results_json.version", lambda name: "0.0" if name == "pinnrl" else version(name))
+        earlier.setattr("pinnrl.model.states._is_local", lambda _: False)
+        assert (
+            invoke((SPECS / "repeated_doses.pid").read_text(), "--analyze", "fisher", "--format", "html").exit_code == 0
+        )
+    done = CliRunner().invoke(main, ["verify", "reports/a"])
+    assert (done.exit_code, "differ slightly" in done.output) == (0, True)
+
+
 def test_a_report_verifies_after_a_library_is_upgraded(monkeypatch):
     invoke(SMALL, "--format", "html")
     monkeypatch.setattr("pinnrl.report.results_json.version", lambda name: "9.9" if name == "sympy" else version(name))

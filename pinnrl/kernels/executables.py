@@ -35,7 +35,7 @@ class Executables:
     def _load(self, device: Any, shapes: object, arguments: tuple[Any, ...]) -> Any:
         if self._key is None:  # the traced text is no key, since it leaves out large constants
             return self._compiled(device, arguments)
-        entry = Entry("kernels", (self._key, shapes, device.device_kind, device.client.platform_version))
+        entry = Entry("kernels", (self._key, shapes, device.id, device.device_kind, device.client.platform_version))
         if stored := entry.read():
             code, inputs, outputs = pickle.loads(stored)
             return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])

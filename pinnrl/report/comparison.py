@@ -16,7 +16,7 @@ _INCIDENTAL = re.compile(
     r"^(findings|verdicts|advice|accuracy|provenance\.(versions|device)|pinn)\b|\.(curve|scanned|checks|other_optima|escapes|limit"
     r"|paragraph|starts\w*|singular_value\w*|\w*eigenvectors|\w*disruptive|\w+_error(?<!standard_error)|other_estimates)\b"
 )
-_LEAST_ACCURACY = 1e-6
+_LEAST_ACCURACY, _MOST_STATED_ERROR = 1e-6, 1e-3
 _BLOCKS = ("title", "h1", "h2", "h3", "p", "tr", "li", "blockquote", "figcaption", "div", "nav", "style", "body")
 
 
@@ -44,9 +44,9 @@ def compare(
     is_same_device = stated["provenance"].get("device") == recomputed["provenance"]["device"]
     # Where this machine rounds like the author's, everything must be equal.
     is_reproduced = is_same_code and is_same_device and sum(a != b for a, b in fractions) <= 0.1 * len(fractions)
-    accuracy = (
-        0.0 if is_reproduced else max(10 * recomputed.get("accuracy", {}).get("relative_error", 0), _LEAST_ACCURACY)
-    )
+    accuracy = 0.0 if is_reproduced else max(10 * _error_of(recomputed), _LEAST_ACCURACY)
+    # Another version may have had another solver, with an error of its own.
+    accuracy += 0.0 if is_same_code else 2 * min(_error_of(stated), _MOST_STATED_ERROR)
     found = []
     for path, first, second, size in pairs:
         if first != second or isinstance(first, bool) != isinstance(second, bool):
@@ -61,6 +61,11 @@ def compare(
     passages, own = _passages(page), _passages(own_page)
     found += _on_the_page(passages, own, accuracy, is_same_code)
     return Comparison(len(pairs), len(passages), found)
+
+
+def _error_of(results: dict[str, Any]) -> float:
+    error = accuracy.get("relative_error") if isinstance(accuracy := results.get("accuracy"), dict) else None
+    return max(error, 0.0) if isinstance(error, float) and _is_number(error) else 0.0
 
 
 _ABSENT = object()
@@ -139,8 +144,9 @@ def _on_the_page(
                 (is_table or is_same_code) and not _are_versions(*first, *second),
             )
             continue
-        for (_, text), (_, expected) in zip(first, second, strict=True):
+        for (kind, text), (_, expected) in zip(first, second, strict=True):
             if text != expected:
+                is_of_the_solver = not is_same_code and kind != "tr" and "noise-weighted Jacobian" in expected
                 is_near = all(
                     _is_near(*pair, accuracy)
                     for pair in zip(NUMBER.findall(text), NUMBER.findall(expected), strict=True)
@@ -148,7 +154,7 @@ def _on_the_page(
                 yield Difference(
                     "the page",
                     *_around_the_change(text, expected),
-                    not (is_near or text.startswith("Versions")),
+                    not (is_near or is_of_the_solver or text.startswith("Versions")),
                 )
 
 
