@@ -3,28 +3,32 @@
 import os
 import subprocess
 import sys
-import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import workloads
-from measuring import command, seconds, table, timed, timed_process
+from measuring import command, seconds, table, timed_process
 
 ANALYSES = ["structural", "sensitivity", "fisher", "conditioning", "profile", "region", "multiscale", "manifold"]
 API = "import pinnrl, sys; audit = pinnrl.compile(sys.argv[1]); audit.results; audit.predict.jacobian(audit.point)"
+# A process inherits its parent's peak memory, so the parent must be small.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.run(sys.argv[2:], timeout=float(sys.argv[1])).returncode
+print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def with_memory(scratch, spec, limit=3600):
     """From an empty cache. The memory is that of the largest process."""
     words = [sys.executable, "-m", "pinnrl", "compile", spec, "-o", scratch, "--format", "json"]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env={**os.environ, "PINNRL_CACHE_DIR": scratch})
-    (watch := threading.Timer(limit, process.kill)).start()
-    (_, status, usage), elapsed = timed(os.wait4, process.pid, 0)
-    watch.cancel()
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if elapsed >= limit:
+    launcher = [sys.executable, "-c", LAUNCHER, str(limit), *words]
+    done = subprocess.run(launcher, capture_output=True, text=True, env={**os.environ, "PINNRL_CACHE_DIR": scratch})
+    if "TimeoutExpired" in done.stderr:
         return f"stopped after {limit} s"
-    return f"{seconds(elapsed)}, {usage.ru_maxrss / 2**20:.1f} GB" + f" (exit {process.returncode})" * bool(status)
+    status, elapsed, peak = map(float, done.stdout.split()[-3:])
+    return f"{seconds(elapsed)}, {peak / 2**20:.1f} GB" + f" (exit {status:g})" * bool(status)
 
 
 def written(scratch, workload, size):

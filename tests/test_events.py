@@ -140,3 +140,11 @@ def test_an_interface_moves_without_the_source_that_ends_at_it(second):
     found, expected = (each.predict(np.array([[0.5, 0.5]])) for each in (model, truth))
     assert found.values == pytest.approx(expected.values, abs=1e-9)
     assert found.jacobian == pytest.approx(expected.jacobian, abs=1e-5)
+
+
+@SLOW
+@pytest.mark.parametrize("axis", ["", "in [0, inf)"])
+def test_a_steady_state_may_be_all_that_is_observed(axis):
+    text = f"time t {axis} | parameter k = 4 | state u | equation u' = 1 - k*u^2 | initial u = 0 | initial steady"
+    found = audit(f"{text} | sensor y = u at t = 0 | noise y ~ normal(0.01)", "fisher")
+    assert found.fisher.sd["k"] == pytest.approx(0.01 / (0.5 * 4**-1.5), rel=1e-5)

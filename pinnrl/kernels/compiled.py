@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 
 from pinnrl.arrays import Floats, power_of_two
+from pinnrl.kernels.events import EventStepper
 from pinnrl.kernels.executables import Executables, one_core
 from pinnrl.kernels.job import Job, Outcome, Setting
 from pinnrl.kernels.packing import element_capacity, length_class, padded
@@ -26,7 +27,7 @@ _MOST_JOBS = 256
 _USUAL_ENTRIES = 2**15  # of the arrays that each call fills, however little it does
 _LEAST_ON_A_GPU = 16
 # XLA aborts on a "small call" that holds another, which it makes of each small loop, or that calls the YNNPACK library,
-# to which it hands the larger reductions.
+# to which it hands the larger reductions. It would also write out every term of a sum of over 32.
 _NATIVE = {
     "xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "",
@@ -39,18 +40,10 @@ class Kernel:
         self._columns, self._unknowns = 1 + len(parameters), self._rates.nodes * self._rates.fields
         ends = [part for end in evolution.ends for part in (end.constraints, end.fluxes)]
         axes = [axis.symbol for axis in (evolution.time, evolution.space) if axis]
-        parts: tuple[Any, ...] = (
-            parameters,
-            covariates,
-            records,
-            axes,
-            evolution.fields,
-            evolution.sources,
-            evolution.fluxes,
-            *ends,
-        )
-        parts += (self._rates.flags, *((jump.state, jump.value) for jump in evolution.jumps))
-        self._key = structure_of(parts), evolution.space and evolution.space.curvature
+        names = parameters, covariates, records, axes, evolution.fields, self._rates.flags
+        jumps = [(jump.state, jump.value) for jump in evolution.jumps]
+        structure = structure_of([*names, evolution.sources, evolution.fluxes, *ends, *jumps])
+        self._key = structure, evolution.space and evolution.space.curvature
         self._executables = dict[object, Executables]()
 
     def room(self, elements: int, probes: int, width: int) -> tuple[int, int]:
@@ -94,7 +87,8 @@ class Kernel:
     def _stepper(self, setting: Setting, row: Array, first_element: Any, first_row: Any) -> Stepper:
         job = Job.unpacked(row, len(self._covariates), self._columns - 1)
         known = dict(zip((*self._covariates, *self._records), (*job.covariates, *setting.records), strict=True))
-        return Stepper(self._rates, setting, job, known, first_element, first_row)
+        kind = EventStepper if len(job.events) else Stepper
+        return kind(self._rates, setting, job, known, first_element, first_row)
 
     def _in_turn(self, rows: int, *arguments: Any) -> tuple[Outcome, Any]:
         """As one native function, an XLA "small call": three times faster than XLA's op-by-op runtime."""

@@ -13,6 +13,8 @@ from jaxlib.xla_client import make_cpu_client
 
 from pinnrl.files.cache import Entry
 
+_STARTING = threading.Lock()
+
 
 class Executables:
     """`key` stands for the function, and must differ wherever its traced program would. With None, no disk is used."""
@@ -52,16 +54,21 @@ def cpu() -> Any:
     return jax.devices("cpu")[0]
 
 
-@cache
 def one_core() -> Any:
     """A CPU that runs each call on the calling thread. Only for such a one does XLA emit a solver as one function."""
+    with _STARTING:
+        return _own_client().devices()[0]
+
+
+@cache
+def _own_client() -> Any:
     cpu()  # JAX's own must start first, with all its threads
     usual, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
     try:
-        client: Any = make_cpu_client(asynchronous=False)
-        return client.devices()[0]
+        return make_cpu_client(asynchronous=False)
     finally:
-        os.environ.update(PJRT_NPROC=usual) if usual else os.environ.pop("PJRT_NPROC")
+        del os.environ["PJRT_NPROC"]
+        os.environ.update({"PJRT_NPROC": usual} if usual else {})
 
 
 def on_device(arrays: Any, device: Any) -> Any:

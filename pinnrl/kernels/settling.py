@@ -32,17 +32,14 @@ class Settling:
         settings, self._which = distinct_rows(np.reshape([own * np.ones(count) for own in columns], (-1, count)).T)
         sources = tuple(source.xreplace({time.symbol: sp.Float(time.lower)}) for source in evolution.sources)
         initial = tuple(value.xreplace({time.symbol: sp.Float(time.lower)}) for value in evolution.initial)
+        covariates = dict(zip(probes.covariates, settings.T, strict=True))
+        bounds = len(_SHARES) * np.arange(len(settings) + 1)
 
         def waiting(wait: float) -> Any:
-            times = np.tile(_SHARES * wait * self._span, len(settings))
-            bounds, covariates = (
-                len(_SHARES) * np.arange(len(settings) + 1),
-                dict(zip(probes.covariates, settings.T, strict=True)),
-            )
+            axis = replace(time, lower=0.0, upper=wait * self._span)
+            times = np.tile(_SHARES * axis.upper, len(settings))
             own = replace(probes, covariates=covariates, bounds=bounds, times=times, sites=np.zeros(len(times), int))
-            return solver_for(
-                Evolution(evolution.fields, sources, initial, replace(time, lower=0.0, upper=times[-1])), own
-            )
+            return solver_for(Evolution(evolution.fields, sources, initial, axis), own)
 
         self._solver, self._without_stops = cache(waiting), lru_cache(maxsize=8)(self._for_waiting)
 

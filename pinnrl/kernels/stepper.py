@@ -4,7 +4,6 @@ Radau IIA is stiffly accurate, needs no consistent start for boundary values, an
 output between steps. Every loop runs over a count given at run time, so refining the mesh compiles nothing.
 """
 
-import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from jax import Array, lax
 
 from pinnrl.kernels import chain
 from pinnrl.kernels.control import DECAY_FLOOR, MOST_GROWTH, SENSITIVITY_FLOOR, same_time
-from pinnrl.kernels.job import Event, Job, Setting, Status
+from pinnrl.kernels.job import Job, Setting, Status
 from pinnrl.kernels.rates import Element, Rates, mix
 from pinnrl.kernels.tableau import Tableau, radau
 
@@ -129,52 +128,15 @@ class Stepper:
             peak=_put(peak, 0, jnp.where(peak[0] == 0, self.setting.sizes, peak[0])),
             diffusion=jnp.zeros((2, self.rates.fields)),
         )
-        state = self._through_events(state) if len(self.job.events) else self._to_the_next_event(state)
+        state = self._integrate(state)
         ran_backward = (state.diffusion[0] > _MOST_BACKWARD * state.diffusion[1]).any()
         status = jnp.where(ran_backward, int(Status.BACKWARD), state.status)
         return State(*state[: State._fields.index("t")]), jnp.array([status, state.t, state.steps, state.probe])
 
-    def _to_the_next_event(self, state: State) -> State:
+    def _integrate(self, state: State) -> State:
+        """To the end, or to the next event."""
         until = jnp.minimum(self.end, self.next_event)
         return lax.while_loop(lambda s: (s.t < until) & (s.status == Status.SOLVED), self._attempt, state)
-
-    def _through_events(self, state: State) -> State:
-        def one(carry: tuple[State, Array, Array, Any]) -> tuple[State, Array, Array, Any]:
-            state, seen, flags, index = carry
-            row = _get(self.job.events, index)
-            event, before = Event(row[0], row[1], row[2] > 0, row[3:]), self._with(flags, row[0])
-            state = before._to_the_next_event(state)
-            flags = jnp.where(np.arange(len(flags)) + len(self.rates.jumping) == event.owner, 1.0, flags)
-            y, seen = before._across(self._with(flags, event.time), event, state.y[0], seen)
-            status = jnp.where(jnp.isnan(event.time), int(Status.STALLED), state.status)
-            state = state._replace(y=y[None], last_step=0.0, peak=jnp.maximum(state.peak, abs(y)), status=status)
-            return state, seen, flags, index + 1
-
-        start = state, state.y[0], jnp.full(len(self.rates.flags), -1.0), 0
-        return lax.while_loop(lambda c: (c[0].t < self.end) & (c[0].status == Status.SOLVED), one, start)[0]
-
-    def _with(self, flags: Array, next_event: Array) -> Stepper:
-        other = copy.copy(self)
-        other.known, other.next_event = {**self.known, **dict(zip(self.rates.flags, flags, strict=True))}, next_event
-        return other
-
-    def _across(self, after: Stepper, event: Event, y: Array, seen: Array) -> tuple[Array, Array]:
-        """The state after an event, and that which its jump saw. Between the two drifts, slopes move with the time."""
-        time = event.time + same_time(self.start, self.end)
-        slopes = jnp.pad(event.slopes, (1, 0))[:, None]
-
-        def drift(stepper: Stepper, y: Array) -> Array:
-            return jnp.where(slopes == 0, 0.0, slopes * self.rates(stepper._element(0, time), time, y[0], self.theta))
-
-        def change(t: Array, y: Array, theta: Array) -> Array:
-            return self.rates.change_by_jump(self._element(0, time), t, y, theta, event.owner)
-
-        y = y + drift(self, y)
-        seen = jnp.where(event.is_joined, seen, y)
-        if len(self.rates.jumping):
-            value, slope = jax.linearize(change, event.time, seen[0], self.theta)
-            y = y + jnp.concatenate([value[None], jax.vmap(slope)(event.slopes, seen[1:], np.eye(len(self.theta)))])
-        return y - drift(after, y), seen
 
     def _attempt(self, state: State) -> State:
         fixed = jnp.where(state.stop < self.job.stops, _get(self.setting.stops, state.stop), self.end)

@@ -17,11 +17,8 @@ class Timetable:
     def __init__(self, evolution: Evolution, parameters: Sequence[sp.Symbol]) -> None:
         by_owner = [*(jump.times for jump in evolution.jumps), *((time,) for _, time in evolution.switches)]
         self._owners = np.repeat(np.arange(len(by_owner)), [len(times) for times in by_owner])
-        self._is_jump, self._start, self._parameters = (
-            self._owners < len(evolution.jumps),
-            evolution.time.lower,
-            parameters,
-        )
+        self._is_jump = self._owners < len(evolution.jumps)
+        self._start, self._parameters = evolution.time.lower, parameters
         # A long course of doses is one formula and many offsets.
         parts = [time.as_coeff_Add() for times in by_owner for time in times]
         distinct = {rest: index for index, rest in enumerate(dict.fromkeys(rest for _, rest in parts))}
@@ -49,10 +46,8 @@ class Timetable:
         return jobs._replace(end=end, events=events.reshape(len(end), -1))
 
     def _times(self, known: Mapping[sp.Symbol, Any], count: int) -> tuple[Floats, Floats]:
-        times, slopes = (
-            np.empty((count, len(self._formulas))),
-            np.zeros((count, len(self._formulas), len(self._parameters))),
-        )
+        times = np.empty((count, len(self._formulas)))
+        slopes = np.zeros((*times.shape, len(self._parameters)))
         for index, formula in enumerate(self._formulas):
             times[:, index], partials = formula(known)
             for column, parameter in enumerate(self._parameters):
