@@ -4,11 +4,14 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import sympy as sp
 from conftest import SPECS, audit, save, spec, structural
+
+from pinnrl.algebra import worker
 
 ROD = "time t in [0, 1] | space x in [0, 1] | state u"
 FIELD = "time t | space x in [0, 1]"
@@ -291,3 +294,19 @@ HELD = f"{ROD} | equation u_t = u_xx | initial u = sin(pi*x) | boundary u = 0 at
 )
 def test_a_shortcut_gives_no_false_verdict(text, name, wrong):
     assert structural(text).verdict[name] != wrong
+
+
+def test_what_a_library_prints_as_it_aborts_spoils_no_answer(monkeypatch):
+    Path("sitecustomize.py").write_text(
+        "import os, pinnrl.algebra.worker as worker\n"
+        "def work(job, report):\n"
+        "    report(0, 'an answer')\n"
+        "    os.write(1, b'FLINT exception (General error):\\n')\n"
+        "    os._exit(1)\n"
+        "worker.work = work\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    with worker.started(worker.Job([], None, 0, 30)) as outcome:
+        found = outcome()
+    assert found.facts == {0: "an answer"}
+    assert "ended early" in found.stopped

@@ -87,9 +87,13 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     flint.ctx.threads = min(os.process_cpu_count() or 1, 4)
 
+    # FLINT prints to the standard output when its memory runs out, which must not land among the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
     def send(answer: object) -> None:
-        sys.stdout.buffer.write(pickle.dumps(answer))
-        sys.stdout.buffer.flush()
+        answers.write(pickle.dumps(answer))
+        answers.flush()
 
     try:
         send(work(job, lambda index, facts: send({index: facts})))
