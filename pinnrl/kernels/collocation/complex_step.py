@@ -4,7 +4,7 @@ Whatever depends on a parameter then carries its derivative along, be it a coeff
 of a switch. Real arrays hold the value and then the derivatives along their last axis; complex ones a column each.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ import sympy as sp
 
 from pinnrl.model import nodes
 from pinnrl.model.integrals import Quadrature
-from pinnrl.model.program import Operations, numpy_operations
+from pinnrl.model.program import Operations, Program, numpy_operations
 
 STEP = 1e-30
 
@@ -26,6 +26,12 @@ def to_complex(columns: np.ndarray) -> np.ndarray:
 
 def to_columns(values: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate([values.real[..., :1], values.imag[..., : count - 1] / STEP], axis=-1)
+
+
+def complex_values(expressions: Program, known: Mapping[sp.Symbol, Any], columns: int) -> np.ndarray:
+    """Of expressions in the parameters and covariates, as (expression, column)."""
+    found = [np.broadcast_to(value, columns) for value in expressions(known, operations())]
+    return np.array(found, complex).reshape(len(found), columns)
 
 
 def _with_slope(function: Callable[[Any], Any], slope: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -8,7 +8,7 @@ import sympy as sp
 from numpy.polynomial import legendre
 
 from pinnrl.arrays import Floats
-from pinnrl.kernels.collocation.complex_step import operations, to_columns
+from pinnrl.kernels.collocation.complex_step import complex_values, operations, to_columns
 from pinnrl.kernels.collocation.layout import QUADRATURE, Layout
 from pinnrl.kernels.collocation.mesh import Line, gauss, in_elements, reference
 from pinnrl.kernels.collocation.terms import Formulas, Term
@@ -41,9 +41,7 @@ class Discrete:
         return self._programs[term, of_slopes]
 
     def value_of(self, expressions: Program) -> np.ndarray:
-        """Of expressions in the parameters and covariates, as (expression, column)."""
-        found = [np.broadcast_to(value, max(self.columns - 1, 1)) for value in expressions(self.known, operations())]
-        return np.array(found, complex).reshape(len(found), max(self.columns - 1, 1))
+        return complex_values(expressions, self.known, max(self.columns - 1, 1))
 
     def _weights(self, term: Term) -> Iterator[tuple[sp.Symbol, np.ndarray]]:
         """A gather's place and limits are edges of the mesh."""

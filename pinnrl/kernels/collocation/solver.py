@@ -15,7 +15,7 @@ import sympy as sp
 from pinnrl import hardware
 from pinnrl.arrays import Floats, Indices, distinct_rows, magnitudes
 from pinnrl.kernels.collocation import ties, timeline
-from pinnrl.kernels.collocation.complex_step import STEP, operations
+from pinnrl.kernels.collocation.complex_step import STEP, complex_values
 from pinnrl.kernels.collocation.discrete import Discrete
 from pinnrl.kernels.collocation.integrator import Integrator, Stopped
 from pinnrl.kernels.collocation.layout import Compiled, Layout
@@ -130,7 +130,7 @@ class GeneralSolver(Rebuilt):
     def _lines(self, resolution: Resolution, known: Mapping[sp.Symbol, Any], columns: int) -> dict[sp.Symbol, Line]:
         lines, offset = {}, 0
         for axis, program in self._anchors.items():
-            anchors = np.array([np.broadcast_to(value, columns) for value in program(known, operations())], complex)
+            anchors = complex_values(program, known, columns)
             if not anchors[0, 0].real < anchors[1, 0].real or np.isnan(anchors).any():
                 raise Stopped(Status.UNSOLVABLE, np.nan)
             own = resolution.edges[(resolution.edges >= offset) & (resolution.edges <= offset + len(anchors) - 1)]
@@ -256,11 +256,7 @@ class GeneralSolver(Rebuilt):
 
     def _places(self, known: Mapping[sp.Symbol, Any], resolution: Resolution) -> Iterator[tuple[np.ndarray, float]]:
         """Along each axis, where something switches or jumps; with the axis' length."""
-
-        def evaluated(program: Program) -> np.ndarray:
-            found = [np.broadcast_to(value, len(self._parameters)) for value in program(known, operations())]
-            return np.array(found, complex).reshape(-1, len(self._parameters))
-
+        evaluated = partial(complex_values, known=known, columns=len(self._parameters))
         for anchors in map(evaluated, self._anchors.values()):
             lower, upper = anchors.real[:2, 0]
             yield anchors[(anchors.real[:, 0] > lower) & (anchors.real[:, 0] < upper)], upper - lower
